@@ -1,0 +1,70 @@
+// What the binding files share: arrays, operands, controls, and running without the interpreter.
+#pragma once
+
+#include <pybind11/numpy.h>
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+
+#include "operators/dense.hpp"
+#include "operators/fourier.hpp"
+#include "optimize/method.hpp"
+
+namespace ff {
+
+namespace py = pybind11;
+
+template <class T>
+using Array = py::array_t<T, py::array::c_style>;
+using Doubles = Array<double>;
+using MaybeDoubles = std::optional<Doubles>;
+
+inline const double* data_of(const MaybeDoubles& array) { return array ? array->data() : nullptr; }
+inline Vector to_vector(const Doubles& array) { return Vector::Map(array.data(), array.size()); }
+inline Vector to_vector(const MaybeDoubles& array) { return array ? to_vector(*array) : Vector(); }
+// Hands the memory over to NumPy.
+Doubles to_array(Vector vector);
+
+// A two-dimensional array with at least one contiguous axis.
+MatrixView view_of(const py::array& array);
+Storage storage_of(const py::array& array);
+// From (forward plan, backward plan, pitch), or None.
+Fourier fourier_of(const py::object& plans);
+
+// A linear map that Python has described. It is built inside the call that uses it, on the team.
+struct Operand {
+  std::function<std::unique_ptr<Operator>(Preparation)> build;
+  double work = 0;  // multiplications in a product; 0 keeps the call on one thread
+  bool may_copy = true;
+  py::object owner;
+
+  std::unique_ptr<Operator> prepared(bool want_coarse) const {
+    return build(want_coarse && may_copy ? Preparation::kCompact : Preparation::kSurvey);
+  }
+};
+
+// The controls of one call, from the attributes of a Python object.
+class Session {
+ public:
+  explicit Session(const py::object& settings);
+  Session(const Session&) = delete;
+
+  const Controls& controls() const { return controls_; }
+
+  // Runs `body` without the GIL, on as many threads as `work` multiplications a pass deserve.
+  void run(double work, const std::function<void()>& body);
+
+ private:
+  py::object callback_, tick_;
+  int threads_;
+  Progress progress_;
+  Controls controls_;
+};
+
+Method method_of(const py::tuple& name_and_constants);
+Start start_of(const std::string& name);
+py::dict to_dict(const Report& report);
+
+void bind_operands(py::module_&);
+void bind_phase(py::module_&);
+
+}  // namespace ff

@@ -1,0 +1,108 @@
+// The pointwise steps on either side of a mask's Fourier transforms.
+#include <algorithm>
+
+#include "kernels/simd.hpp"
+#include "kernels/table.hpp"
+
+namespace ff {
+namespace {
+
+using namespace simd;
+
+constexpr int real_part(int i) { return i & ~1; }
+constexpr int imaginary_part(int i) { return i | 1; }
+
+// a * b for interleaved complex numbers, or conj(a) * b if `Sign` is -1.
+template <int Sign, class V>
+FF_INLINE V times(V a, V b) {
+  const V turned = conjugate(shuffle<imaginary_part>(a, a)) * shuffle<other_part>(b, b);
+  return shuffle<real_part>(a, a) * b - Element<V>(Sign) * turned;
+}
+
+// The wider of the two types sets how many lanes a step covers.
+template <class S, class T>
+using Wider = std::conditional_t<(sizeof(S) > sizeof(T)), S, T>;
+
+template <class S, class T>
+void modulate(const void* mask, double gain, const double* x, T* field, Index size) {
+  const S* m = static_cast<const S*>(mask);
+  for_each_vector<double>(2 * size, [&](Index j, auto lanes) FF_INLINE_LAMBDA {
+    store(field + j, times<1>(gain * load<double>(m + j, lanes), load<double>(x + j, lanes)),
+          lanes);
+  });
+}
+
+template <class S, class T>
+void demodulate(const void* mask, double gain, const T* field, bool fresh, T* sum, T* power,
+                Index size) {
+  using W = Wider<S, T>;
+  const S* m = static_cast<const S*>(mask);
+  for_each_vector<W>(2 * size, [&](Index j, auto lanes) FF_INLINE_LAMBDA {
+    const auto add = [&](T* target, Vec<W> term) FF_INLINE_LAMBDA {
+      store(target + j, fresh ? term : term + load<W>(target + j, lanes), lanes);
+    };
+    const Vec<W> a = W(gain) * load<W>(m + j, lanes), squares = a * a;
+    add(sum, times<-1>(a, load<W>(field + j, lanes)));
+    if (power) add(power, squares + shuffle<other_part>(squares, squares));
+  });
+}
+
+template <class T>
+Sums interleaved_loss(const Loss& loss, const Block<T>& block) {
+  constexpr Index kStrip = 256;
+  alignas(64) T planar[2 * kStrip];
+  Sums sums;
+  for (Index start = 0; start < block.rows; start += kStrip) {
+    const Index rows = std::min(kStrip, block.rows - start);
+    T* values = block.values + 2 * start;
+    for (Index i = 0; i < rows; ++i) {
+      planar[i] = values[2 * i];
+      planar[kStrip + i] = values[2 * i + 1];
+    }
+    sums += kernels().in<T>().loss(loss,
+                                   {planar, kStrip, 2, block.first_row + start, rows, block.scale});
+    for (Index i = 0; i < rows; ++i) {
+      values[2 * i] = planar[i];
+      values[2 * i + 1] = planar[kStrip + i];
+    }
+  }
+  return sums;
+}
+
+template <class T>
+void gather(Bundle<const T> sums, const T* powers, const double* damping, const double* scale,
+            double step, double* out, Index size) {
+  for_each_vector<double>(size, [&](Index j, auto lanes) FF_INLINE_LAMBDA {
+    const auto total = [&](const T* parts) FF_INLINE_LAMBDA {
+      Vec<double> result{};
+      for (Index k = 0; k < sums.count; ++k)
+        result += load<double>(parts + k * sums.stride + j, lanes);
+      return result;
+    };
+    Vec<double> change = step * total(sums.data);
+    if (scale) change *= load<double>(scale + j, lanes);
+    if (powers) {
+      const Vec<double> divisor = total(powers) + load<double>(damping + j, lanes);
+      change = divisor > 0 ? change / divisor : Vec<double>{};
+    }
+    store(out + j, load<double>(out + j, lanes) + change, lanes);
+  });
+}
+
+template <class S, class T>
+void add(PrecisionKernels<T>& table, Storage storage) {
+  table.modulate[storage] = modulate<S, T>;
+  table.demodulate[storage] = demodulate<S, T>;
+  table.interleaved_loss = interleaved_loss<T>;
+  table.gather = gather<T>;
+}
+
+}  // namespace
+
+void add_diffraction_kernels(Kernels& table) {
+  add<float>(table.single, kFloat32);
+  add<double>(table.single, kFloat64);
+  add<double>(table.twice, kFloat64);
+}
+
+}  // namespace ff

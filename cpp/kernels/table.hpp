@@ -1,0 +1,121 @@
+// The leaf loops. They are compiled once for each vector level, into a library of their own, and
+// reached through this table of functions on raw pointers.
+#pragma once
+
+#include <cstdint>
+#include <type_traits>
+
+#include "kernels/loss.hpp"
+#include "kernels/storage.hpp"
+
+namespace ff {
+
+// Arrays that the kernels treat as whole vectors are padded to a multiple of this many entries.
+constexpr Index kPadding = 16;
+
+// Consecutive rows of real numbers. A complex row is twice as long.
+struct RowBlock {
+  const char* data;
+  Index stride;  // bytes
+  Index rows, length;
+  const char* next = nullptr;  // the block that will be read after this one, to prefetch
+};
+
+// `count` padded arrays, `stride` entries apart.
+template <class T>
+struct Bundle {
+  T* data;
+  Index stride, count;
+};
+
+// A row's largest magnitude, and its sum of squares in units of that.
+struct RowSize {
+  double peak, energy;
+};
+constexpr double kCompactPeak = 32767;
+
+struct SparseRows {
+  const std::int64_t* starts;
+  const std::int32_t* columns;
+  const void* values;
+  Index rows;
+  bool complex;
+};
+
+template <class T>
+struct PrecisionKernels {
+  Sums (*loss)(const Loss&, const Block<T>&);
+
+  // By Storage. products[k][i] = row i . vectors[k];  vectors[k] += sum_i residuals[k][i] row i.
+  void (*forward[kStorageCount])(const RowBlock&, Bundle<const T> vectors, Bundle<T> products);
+  void (*adjoint[kStorageCount])(const RowBlock&, Bundle<const T> residuals, Bundle<T> vectors);
+
+  // From x - origin (which may be null) to the padded vectors of `forward`: itself, or if complex
+  // its conjugate and i times that. And back: the first of such a pair of adjoints becomes their
+  // complex combination.
+  void (*pack)(const double* x, const double* origin, Index length, Bundle<T> vectors);
+  void (*merge_parts)(Bundle<T> pair);
+
+  // Complex arrays of `size` entries; by the mask's Storage, single or double.
+  // With m = gain * mask:  field = m * x;  sum += conj(m) * field and, if asked for,
+  // power += |m|^2 in both parts. A `fresh` sum and power are overwritten.
+  void (*modulate[2])(const void* mask, double gain, const double* x, T* field, Index size);
+  void (*demodulate[2])(const void* mask, double gain, const T* field, bool fresh, T* sum, T* power,
+                        Index size);
+  // The loss of a block whose two components alternate.
+  Sums (*interleaved_loss)(const Loss&, const Block<T>&);
+  // out += step * scale * sum(sums) / (sum(powers) + damping); all but `sums` may be null.
+  void (*gather)(Bundle<const T> sums, const T* powers, const double* damping, const double* scale,
+                 double step, double* out, Index size);
+};
+
+// c += alpha op(a) b for column-major matrices of doubles, where op(a) is `rows` x `depth`.
+struct Product {
+  bool complex, adjoint;
+  Index rows, cols, depth;
+  double alpha;
+  const double *a, *b;
+  double* c;
+  Index a_stride, b_stride, c_stride;
+};
+
+struct Kernels {
+  PrecisionKernels<float> single;
+  PrecisionKernels<double> twice;
+
+  // Measures rows and, unless `compact` is null, writes each as padded 16-bit multiples of
+  // peak / kCompactPeak. The energy of a row that is not finite is NaN.
+  void (*survey[kStorageCount])(const RowBlock&, RowSize* sizes, std::int16_t* compact);
+
+  // As `forward` and `adjoint`, by the Storage of the values, single or double. Here the `width`
+  // components of each entry of the vectors are adjacent.
+  void (*sparse_forward[2])(const SparseRows&, const double* x, Index width,
+                            Bundle<double> products);
+  void (*sparse_adjoint[2])(const SparseRows&, Bundle<const double> residuals, Index width,
+                            double* x);
+
+  void (*product)(const Product&);
+
+  template <class T>
+  auto& in() {
+    if constexpr (std::is_same_v<T, float>)
+      return single;
+    else
+      return twice;
+  }
+  template <class T>
+  const auto& in() const {
+    return const_cast<Kernels*>(this)->in<T>();
+  }
+};
+
+void add_loss_kernels(Kernels&);
+void add_dense_kernels(Kernels&);
+void add_diffraction_kernels(Kernels&);
+void add_sparse_kernels(Kernels&);
+void add_product_kernels(Kernels&);
+
+// The table in use; see level.hpp.
+const Kernels& kernels();
+
+}  // namespace ff

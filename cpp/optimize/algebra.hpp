@@ -1,0 +1,49 @@
+// Linear algebra on tall or small matrices of doubles, real or complex.
+#pragma once
+
+#include <optional>
+
+#include "runtime/vectors.hpp"
+
+namespace ff {
+
+template <class Scalar>
+struct Algebra {
+  using Dense = MatrixOf<Scalar>;
+  using View = Eigen::Ref<const Dense>;
+
+  // Tall operands, on the team and at the full vector width.
+  static Dense inner(const View& a, const View& b);  // a^H b
+  static Dense times(const View& a, const View& b);
+  static void add_product(Eigen::Ref<Dense> c, double alpha, const View& a, const View& b);
+
+  // Makes the columns of `block` orthonormal, and orthogonal to those of `basis`, which are. Lost
+  // directions are replaced by random ones.
+  static void orthonormalize(Dense& block, const View& basis, Random& random);
+
+  struct Eigenpairs {
+    Vector values;  // descending
+    Dense vectors;
+  };
+  static Eigenpairs hermitian_eigen(const Dense& a);
+
+  struct Singular {
+    Dense left;
+    Vector values;  // descending
+    Dense right;
+  };
+  static Singular svd(const Dense& square);
+  // Of left right^H, without forming it. The vectors are orthonormal.
+  static Singular svd_of_product(const View& left, const View& right);
+
+  // a^power for Hermitian a >= 0, with its eigenvalues floored at `floor` times the largest.
+  static Dense hermitian_power(const Dense& a, double power, double floor = 1e-15);
+
+  // min |a Q - b| over unitary Q.
+  static double rotation_distance(const View& a, const View& b);
+};
+
+// The lower Cholesky factor, if the matrix is positive definite.
+std::optional<Matrix> cholesky(Matrix a);
+
+}  // namespace ff

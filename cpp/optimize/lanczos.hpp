@@ -1,0 +1,39 @@
+// The largest algebraic eigenvalues of a Hermitian map: block Lanczos with full
+// reorthogonalisation and thick restarts. The caller multiplies `block()` and calls `tell`.
+#pragma once
+
+#include "optimize/algebra.hpp"
+
+namespace ff {
+
+template <class Scalar>
+class Lanczos {
+ public:
+  using Dense = MatrixOf<Scalar>;
+
+  // `width` is at least `wanted`. The first block is `start` where given, and random elsewhere.
+  Lanczos(Index size, Index wanted, Index width, Random random, const Dense& start = {});
+
+  const Dense& block() const { return block_; }
+  void tell(Dense products);
+
+  // The basis spans the whole space, so the answer is exact.
+  bool exhausted() const { return used_ == basis_.rows(); }
+
+  // All Ritz values, descending; the wanted Ritz vectors; and |A v - value v| for each of those.
+  const Vector& values();
+  Dense vectors();
+  Vector residuals();
+
+ private:
+  using Math = Algebra<Scalar>;
+  const typename Math::Eigenpairs& ritz();
+  void restart();
+
+  Index wanted_, capacity_, used_ = 0;
+  Random random_;
+  Dense basis_, projected_, block_, coupling_;
+  typename Math::Eigenpairs ritz_;
+};
+
+}  // namespace ff

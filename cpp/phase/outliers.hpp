@@ -1,0 +1,42 @@
+// Telling outliers from noise. All but `set_aside_bright` read a signal's `fitted`.
+#pragma once
+
+#include "phase/signal.hpp"
+
+namespace ff {
+
+// The rows far brighter than a speckle pattern would be, if they hold enough of the energy to
+// mislead a start. Empty if not.
+std::vector<Index> dominant_rows(const Model& model, const Geometry& geometry,
+                                 const Signal& signal);
+
+// Resets the weights to the observed rows, less those.
+void set_aside_bright(const Model& model, const Geometry& geometry, Signal& signal);
+
+// The usual size of a row's misfit. Noise may be even on amplitudes, even on intensities (so larger
+// on dim rows) or in proportion to the signal, and the data show which.
+class MisfitScale {
+ public:
+  MisfitScale(const Model& model, const Geometry& geometry, const Signal& signal);
+
+  double level() const { return usual_ / brightness_; }
+  bool dim_rows_fit_worse() const { return dim_side_; }
+
+  // Whether the misfits have heavier tails than noise would give them.
+  bool suspicious() const;
+  // Geman-McClure weights, for iterative reweighting.
+  Buffer<double> soft_weights() const;
+  // 1 for the rows to keep; empty if that is all of them.
+  Buffer<double> hard_weights() const;
+
+ private:
+  // A row's misfit in units of the usual one.
+  double excess(Index i) const;
+
+  const Signal& signal_;
+  const double* balance_;
+  double usual_ = 0, unbalanced_ = 0, brightness_ = 1, bright_slope_ = 0;
+  bool dim_side_ = false;
+};
+
+}  // namespace ff

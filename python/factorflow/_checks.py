@@ -1,0 +1,204 @@
+"""Input checks. Each error names the argument, the value found and what is expected."""
+
+import math
+import operator
+import os
+import sys
+from collections.abc import Collection
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+Array = NDArray[Any]
+Floats = NDArray[np.float64]
+
+_COMPUTED = {np.dtype(t) for t in ("float32", "float64", "complex64", "complex128")}
+_READ_AS_IS = _COMPUTED | {np.dtype(t) for t in ("bool", "int8", "uint8", "int16", "uint16")}
+
+
+def is_instance(value: object, module: str, name: str) -> bool:
+    """Tests for a class of an optional package without importing the package."""
+    loaded = sys.modules.get(module)
+    return loaded is not None and isinstance(value, getattr(loaded, name, ()))
+
+
+def is_sparse(value: object) -> bool:
+    return any(is_instance(value, "scipy.sparse", name) for name in ("sparray", "spmatrix"))
+
+
+def numbers(name: str, value: Any, *, real: bool = False) -> Array:
+    """A non-empty numeric array, with NaN for the gaps of a masked array or a pandas object."""
+    if type(value) is not np.ndarray:
+        value = _unwrap(name, value)
+    array: Array = value
+    if array.dtype.kind not in ("biuf" if real else "biufc"):
+        expected = "real numbers" if real else "numbers"
+        raise TypeError(f"{name} has dtype {array.dtype}; expected {expected}")
+    if array.size == 0:
+        raise ValueError(f"{name} is empty, with shape {array.shape}; expected at least one entry")
+    return array
+
+
+def _unwrap(name: str, value: Any) -> Array:
+    if is_instance(value, "numpy.ma", "MaskedArray") and value.dtype.kind in "biufc":
+        gaps = np.ma.getmask(value)
+        return np.where(gaps, np.nan, value.data) if gaps.any() else np.asarray(value.data)
+    try:
+        array = np.asarray(value)
+        if array.dtype == object and any(
+            is_instance(value, "pandas", n) for n in ("DataFrame", "Series")
+        ):
+            return np.asarray(value.astype("Float64").to_numpy(dtype=float, na_value=np.nan))
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"{name} is not an array of numbers: {error}") from None
+    if array.dtype == object and array.ndim == 0:
+        raise TypeError(f"{name} is of type {type(value).__name__}; expected an array of numbers")
+    return array
+
+
+def finite(name: str, array: Array) -> Array:
+    if array.dtype.kind in "fc" and not np.isfinite(array).all():
+        raise ValueError(f"{name} holds {array[~np.isfinite(array)][0]}; expected finite values")
+    return array
+
+
+def shaped(name: str, array: Array, shape: tuple[int, ...]) -> Array:
+    if array.shape != shape:
+        raise ValueError(f"{name} has shape {array.shape}; expected {shape}")
+    return array
+
+
+def dimensions(name: str, shape: tuple[int, ...], count: int) -> None:
+    if len(shape) != count or 0 in shape:
+        raise ValueError(f"{name} has shape {shape}; expected {count} non-empty dimensions")
+
+
+def boolean_mask(name: str, value: Any, shape: tuple[int, ...]) -> NDArray[np.bool_]:
+    """A boolean array that broadcasts to `shape`."""
+    mask = np.asarray(value)
+    if mask.dtype != bool:
+        raise TypeError(f"{name} has dtype {mask.dtype}; expected booleans")
+    try:
+        return np.broadcast_to(mask, shape)
+    except ValueError:
+        raise ValueError(f"{name} has shape {mask.shape}; expected {shape}") from None
+
+
+def measurements(
+    name: str, value: Any, shape: tuple[int, ...], observed: Any, *, real: bool = True
+) -> Array:
+    """Contiguous double-precision data of that shape, with NaN where it is missing."""
+    data = shaped(name, numbers(name, value, real=real), shape)
+    if observed is not None:
+        data = np.where(boolean_mask("observed", observed, shape), data, np.nan)
+    return doubles(data)
+
+
+def doubles(array: Array, is_complex: bool = False) -> Array:
+    """An aligned contiguous array in double precision: the same one if it is that already."""
+    dtype = np.complex128 if is_complex or array.dtype.kind == "c" else np.float64
+    result = np.ascontiguousarray(array, dtype)
+    return result if result.flags.aligned else result.copy()
+
+
+def flat(array: Array, is_complex: bool = False) -> Floats:
+    """The array as the core takes it: real numbers, with complex entries interleaved."""
+    return doubles(array, is_complex).reshape(-1).view(np.float64)
+
+
+def unflat(values: Floats, dtype: DTypeLike) -> Array:
+    """The inverse of `flat`, in the precision of `dtype`."""
+    dtype = np.dtype(dtype)
+    if dtype.itemsize == (8 if dtype.kind == "c" else 4):
+        limit = np.finfo(np.float32).max
+        if values.size and max(values.max(), -values.min()) > limit:
+            raise ValueError(
+                f"the answer exceeds {limit:.1e}, the range of {dtype}; pass double-precision input"
+            )
+        return values.astype(np.float32).view(dtype)
+    return values.view(dtype)
+
+
+def computed_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """The type that an operand of this type is computed and answered in."""
+    if dtype in _COMPUTED:
+        return dtype
+    if dtype.kind == "c":
+        return np.dtype(np.complex64 if dtype.itemsize == 8 else np.complex128)
+    return np.dtype(np.float32 if dtype.kind == "f" and dtype.itemsize <= 4 else np.float64)
+
+
+def is_single(dtype: np.dtype[Any]) -> bool:
+    return dtype.char in "fF"
+
+
+def in_field(dtype: np.dtype[Any], is_complex: bool) -> np.dtype[Any]:
+    """The real or complex type of the same precision."""
+    return np.dtype(("fF" if is_single(dtype) else "dD")[is_complex])
+
+
+def readable(name: str, matrix: Array) -> Array:
+    """A matrix that the core can read where it lies: a copy only if its type or layout demands."""
+    contiguous_axis = matrix.itemsize in matrix.strides and min(matrix.strides) > 0
+    if matrix.dtype in _READ_AS_IS and matrix.flags.aligned and contiguous_axis:
+        return matrix
+    dtype = matrix.dtype if matrix.dtype in _READ_AS_IS else computed_dtype(matrix.dtype)
+    room_for(f"a contiguous {dtype} copy of {name}", matrix.size * dtype.itemsize)
+    return np.array(matrix, dtype, order="C")
+
+
+def room_for(what: str, size: float) -> None:
+    """Refuses, before any work, `size` bytes that the system would grant and then kill us for."""
+    if size < 1e8:
+        return
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    if size > memory:
+        raise MemoryError(
+            f"{what} needs {size / 1e9:.3g} GB; this machine has {memory / 1e9:.3g} GB"
+        )
+
+
+def integer(name: str, value: Any, least: int, most: float = math.inf) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__") or np.ndim(value):
+        raise TypeError(f"{name} is {value!r}; expected an integer")
+    result = operator.index(value)
+    if not least <= result <= most:
+        expected = f"{least} or more" if most == math.inf else f"{least} to {most}"
+        raise ValueError(f"{name} is {result}; expected {expected}")
+    return result
+
+
+def scalar(name: str, value: Any, least: float = 0, most: float = math.inf) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise TypeError(f"{name} is {value!r}; expected a number")
+    if not (least <= float(value) <= most and math.isfinite(value)):
+        expected = (
+            f"a finite number, {least:g} or more" if most == math.inf else f"{least:g} to {most:g}"
+        )
+        raise ValueError(f"{name} is {value!r}; expected {expected}")
+    return float(value)
+
+
+def choice(name: str, value: Any, options: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in options:
+        raise ValueError(f"{name} is {value!r}; expected one of {', '.join(map(repr, options))}")
+    return value
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} is {value!r}; expected True or False")
+    return bool(value)
+
+
+def free_memory() -> int:
+    """Bytes that can be had without swapping, file caches included."""
+    try:
+        with open("/proc/meminfo") as lines:
+            return next(
+                1024 * int(line.split()[1]) for line in lines if line.startswith("MemAvailable")
+            )
+    except OSError:
+        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2

@@ -1,0 +1,119 @@
+"""Every form that a measurement matrix may take, turned into an operand."""
+
+import mmap
+from typing import Any
+
+import numpy as np
+
+from . import _checks, _core
+from ._checks import Array, Floats
+from ._diffraction import CodedDiffraction
+from ._operand import Operand
+
+
+def as_operand(name: str, matrix: Any) -> Operand:
+    if type(matrix) is not np.ndarray:
+        if isinstance(matrix, CodedDiffraction):
+            return matrix._operand()
+        if _checks.is_sparse(matrix):
+            return _sparse(name, matrix)
+        if _checks.is_instance(matrix, "dask.array", "Array"):
+            from ._dask import sharded_operand
+
+            return sharded_operand(name, matrix)
+        if hasattr(matrix, "matvec") and hasattr(matrix, "shape"):
+            return _external(name, matrix)
+    return dense(name, _checks.numbers(name, matrix))
+
+
+def dense(name: str, array: Array) -> Operand:
+    _checks.dimensions(name, array.shape, 2)
+    array = _checks.readable(name, array)
+    core = _core.dense(array, _room_for_a_copy(array))
+    return Operand(
+        core, array.shape[:1], array.shape[1:], _checks.computed_dtype(array.dtype), array
+    )
+
+
+def _room_for_a_copy(array: Array) -> bool:
+    """Whether a 16-bit copy may be made: not of a mapped file, nor when memory is short."""
+    owner: Any = array
+    while isinstance(owner, np.ndarray | memoryview):
+        owner = owner.base if isinstance(owner, np.ndarray) else owner.obj
+    if isinstance(owner, mmap.mmap):
+        return False
+    return array.nbytes < 1 << 28 or 8 * array.size < _checks.free_memory()
+
+
+def _sparse(name: str, matrix: Any) -> Operand:
+    _checks.dimensions(name, matrix.shape, 2)
+    rows, cols = matrix.shape
+    if cols >= 2**31:
+        raise ValueError(f"{name} has {cols} columns; expected fewer than 2**31")
+    _checks.room_for(name, 64 * (rows + cols))
+    matrix = matrix.tocsr()
+    matrix.check_format()
+    dtype = _checks.computed_dtype(matrix.dtype)
+    if not matrix.has_canonical_format:
+        matrix = matrix.astype(dtype, copy=True)
+        matrix.sum_duplicates()
+    values = np.ascontiguousarray(matrix.data, dtype)
+    core = _core.sparse(
+        matrix.indptr.astype(np.int64, copy=False),
+        matrix.indices.astype(np.int32, copy=False),
+        values,
+        cols,
+    )
+    return Operand(core, (rows,), (cols,), dtype, matrix)
+
+
+def _external(name: str, operator: Any) -> Operand:
+    """A SciPy or PyLops LinearOperator."""
+    _checks.dimensions(name, tuple(operator.shape), 2)
+    rows, cols = map(int, operator.shape)
+    _checks.room_for(name, 64 * (rows + cols))
+    dtype = _checks.computed_dtype(np.dtype(operator.dtype))
+
+    def apply(vector: Array, adjoint: bool) -> Array:
+        result = np.asarray((operator.rmatvec if adjoint else operator.matvec)(vector))
+        if result.size != (cols if adjoint else rows):
+            raise ValueError(
+                f"{name} returned {result.size} entries; expected {cols if adjoint else rows}"
+            )
+        if result.dtype.kind == "c" and dtype.kind != "c":
+            raise TypeError(
+                f"{name} has dtype {dtype} but returns {result.dtype}; give it a complex dtype"
+            )
+        return result.reshape(-1)
+
+    def multiply(vectors: Floats, adjoint: bool) -> Floats:
+        inputs = _checks.unflat(vectors, dtype).reshape(-1, rows if adjoint else cols)
+        # An operator may reuse its output array, so each result is copied before the next call.
+        outputs = np.empty((len(inputs), cols if adjoint else rows), np.result_type(dtype, float))
+        for vector, output in zip(inputs, outputs, strict=True):
+            output[:] = apply(vector, adjoint)
+        return _checks.flat(outputs)
+
+    _check_adjoint(name, multiply, rows, cols, dtype)
+    core = _core.external(rows, cols, dtype.kind == "c", _checks.is_single(dtype), multiply)
+    return Operand(core, (rows,), (cols,), dtype)
+
+
+def _check_adjoint(name: str, multiply: Any, rows: int, cols: int, dtype: np.dtype[Any]) -> None:
+    """Tests <A x, u> = <x, A^H u>, with u near A x so that the two sides are large."""
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal(cols * (1 + (dtype.kind == "c")))
+    image = _checks.finite(f"{name} @ x", multiply(x.copy(), False))
+    scale = abs(image).max() or 1.0
+    for u in (image / scale, rng.standard_normal(image.size)):
+        try:
+            back = _checks.finite(f"{name}.H @ u", multiply(u.copy(), True)) / scale
+        except NotImplementedError as error:
+            raise ValueError(f"{name} has no adjoint; give the operator an rmatvec") from error
+        left, right = (image / scale * u).sum(), (x * back).sum()
+        size = np.sqrt(((image / scale * u) ** 2).sum() + ((x * back) ** 2).sum()) + abs(left)
+        if abs(left - right) > 1e-4 * size:
+            raise ValueError(
+                f"the adjoint of {name} is wrong: <{name} x, u> is {left * scale:.6g} but <x, {name}^H u> is "
+                f"{right * scale:.6g}; rmatvec must apply the conjugate transpose, with the same scaling"
+            )
