@@ -8,9 +8,8 @@ namespace ff {
 
 Doubles to_array(Vector vector) {
   if (vector.size() < 4096) return Doubles(vector.size(), vector.data());
-  auto* held = new Vector(std::move(vector));
-  return Doubles(held->size(), held->data(),
-                 py::capsule(held, [](void* p) { delete static_cast<Vector*>(p); }));
+  const Index size = vector.size();
+  return surrender(std::move(vector), size);
 }
 
 Storage storage_of(const py::array& array) {
@@ -96,4 +95,7 @@ PYBIND11_MODULE(_core, module) {
   module.def("available_threads", ff::available_threads);
   ff::bind_operands(module);
   ff::bind_phase(module);
+  ff::bind_lowrank(module);
+  ff::bind_robust(module);
+  ff::bind_models(module);
 }

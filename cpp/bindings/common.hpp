@@ -21,7 +21,14 @@ using MaybeDoubles = std::optional<Doubles>;
 inline const double* data_of(const MaybeDoubles& array) { return array ? array->data() : nullptr; }
 inline Vector to_vector(const Doubles& array) { return Vector::Map(array.data(), array.size()); }
 inline Vector to_vector(const MaybeDoubles& array) { return array ? to_vector(*array) : Vector(); }
-// Hands the memory over to NumPy.
+// Hands the memory of a container over to NumPy.
+template <class Container>
+auto surrender(Container values, Index size) {
+  auto* held = new Container(std::move(values));
+  using T = std::remove_reference_t<decltype(*held->data())>;
+  return Array<T>(size, held->data(),
+                  py::capsule(held, [](void* p) { delete static_cast<Container*>(p); }));
+}
 Doubles to_array(Vector vector);
 
 // A two-dimensional array with at least one contiguous axis.
@@ -66,5 +73,8 @@ py::dict to_dict(const Report& report);
 
 void bind_operands(py::module_&);
 void bind_phase(py::module_&);
+void bind_lowrank(py::module_&);
+void bind_robust(py::module_&);
+void bind_models(py::module_&);
 
 }  // namespace ff

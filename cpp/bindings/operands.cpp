@@ -224,6 +224,7 @@ Fourier fourier_of(const py::object& plans) {
 }
 
 void bind_operands(py::module_& module) {
+  py::register_exception<NotFinite>(module, "NotFinite", PyExc_ValueError);
   py::class_<Operand>(module, "Operand");
   module.def("dense", dense);
   module.def("first_row_is_full", first_row_is_full);

@@ -6,6 +6,7 @@
 #include <type_traits>
 
 #include "kernels/loss.hpp"
+#include "kernels/sampled.hpp"
 #include "kernels/storage.hpp"
 
 namespace ff {
@@ -67,6 +68,19 @@ struct PrecisionKernels {
   // out += step * scale * sum(sums) / (sum(powers) + damping); all but `sums` may be null.
   void (*gather)(Bundle<const T> sums, const T* powers, const double* damping, const double* scale,
                  double step, double* out, Index size);
+
+  // out[k] = u[rows[k]] . conj(v[cols[k]]), for contiguous rows of `width` real numbers.
+  void (*sampled_product)(const T* u, const T* v, Index width, bool complex, const Index* rows,
+                          const Index* cols, Index count, T* out);
+
+  // By Storage. Gaps and padding become NaN.
+  void (*load_tile[kStorageCount])(const TileSource&, Bundle<T> tile);
+  // Zeroes the entries beyond max(row limit, column limit), and adds to the tallies: those of a row
+  // are adjacent, those of the columns are a bundle.
+  void (*trim_tile)(Bundle<T> tile, Index length, const T* row_limits, const T* column_limits,
+                    double* row_tallies, Bundle<T> column_tallies);
+  // The largest magnitude after `rank` others, or 0; NaN is skipped, and pads the array.
+  T (*largest_after)(const T* values, Index size, Index rank, T guess);
 };
 
 // c += alpha op(a) b for column-major matrices of doubles, where op(a) is `rows` x `depth`.
@@ -94,6 +108,10 @@ struct Kernels {
   void (*sparse_adjoint[2])(const SparseRows&, Bundle<const double> residuals, Index width,
                             double* x);
 
+  // By the Storage of the values, single or double.
+  void (*regress[2])(const SparseRows&, const Regression&);
+  void (*row_residuals[2])(const SparseRows&, const RowResiduals&);
+
   void (*product)(const Product&);
 
   template <class T>
@@ -114,6 +132,9 @@ void add_dense_kernels(Kernels&);
 void add_diffraction_kernels(Kernels&);
 void add_sparse_kernels(Kernels&);
 void add_product_kernels(Kernels&);
+void add_regression_kernels(Kernels&);
+void add_sampled_kernels(Kernels&);
+void add_tile_kernels(Kernels&);
 
 // The table in use; see level.hpp.
 const Kernels& kernels();

@@ -33,14 +33,15 @@ Sums Operator::apply_loss(const Loss& loss, Vector& products) const {
 
 // E |A^H g|^2 for random g with the weights as variances.
 Vector Operator::column_energy(const double* weight, Random& random) const {
-  constexpr Index kProbes = 32;
+  constexpr Index kRounds = 4, kRank = 8;
   Vector energy = Vector::Zero(length());
-  for (Index probe = 0; probe < kProbes; ++probe) {
-    Vector g = random_vector(rows * parts(), random);
+  for (Index round = 0; round < kRounds; ++round) {
+    Vector g = random_vector(rows * parts() * kRank, random);
     if (weight)
-      as_matrix<double>(g.data(), rows, parts()).array().colwise() *=
+      g.reshaped(rows, parts() * kRank).array().colwise() *=
           Vector::Map(weight, rows).array().sqrt();
-    energy += adjoint(g).cwiseAbs2() / (kProbes * parts());
+    energy +=
+        adjoint(g).reshaped(length(), kRank).rowwise().squaredNorm() / (kRounds * kRank * parts());
   }
   return share_between_parts(std::move(energy));
 }

@@ -7,6 +7,7 @@
 
 #include <optional>
 #include <span>
+#include <stdexcept>
 
 #include "kernels/loss.hpp"
 #include "runtime/buffer.hpp"
@@ -85,6 +86,10 @@ class Operator {
  protected:
   // Gives both components of each complex entry their sum.
   Vector share_between_parts(Vector energy) const;
+};
+
+struct NotFinite : std::invalid_argument {
+  using std::invalid_argument::invalid_argument;
 };
 
 // The relative error that rounding leaves in a product computed in T.

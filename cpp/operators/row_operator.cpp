@@ -10,8 +10,8 @@ void adopt_row_sizes(Operator& op, const Buffer<RowSize>& sizes) {
   double peak = 0, total = 0;
   for (Index i = 0; i < op.rows; ++i) {
     if (!std::isfinite(sizes[i].energy) || !std::isfinite(sizes[i].peak)) {
-      throw std::invalid_argument("the matrix holds NaN or infinity in row " + std::to_string(i) +
-                                  "; all its entries must be finite");
+      throw NotFinite("the matrix A holds NaN or infinity in row " + std::to_string(i) +
+                      "; all its entries must be finite");
     }
     peak = std::max(peak, sizes[i].peak);
   }

@@ -108,12 +108,23 @@ auto Algebra<Scalar>::svd(const Dense& square) -> Singular {
 
 template <class Scalar>
 auto Algebra<Scalar>::svd_of_product(const View& left, const View& right) -> Singular {
+  const Dense u = basis_for(left), v = basis_for(right);
+  // The core is padded to a square.
+  const Index size = std::max(u.cols(), v.cols()), count = std::min(u.cols(), v.cols());
+  Dense padded = Dense::Zero(size, size);
+  padded.topLeftCorner(u.cols(), v.cols()) = times(inner(u, left), inner(right, v));
+  const Singular core = svd(padded);
+  return {times(u, core.left.topLeftCorner(u.cols(), count)), core.values.head(count),
+          times(v, core.right.topLeftCorner(v.cols(), count))};
+}
+
+template <class Scalar>
+auto Algebra<Scalar>::basis_for(const View& a) -> Dense {
+  if (a.cols() >= a.rows()) return Dense::Identity(a.rows(), a.rows());
   Random random(0);
-  Dense u = left, v = right;
-  orthonormalize(u, Dense(u.rows(), 0), random);
-  orthonormalize(v, Dense(v.rows(), 0), random);
-  const Singular core = svd(times(inner(u, left), inner(right, v)));
-  return {times(u, core.left), core.values, times(v, core.right)};
+  Dense basis = a;
+  orthonormalize(basis, Dense(a.rows(), 0), random);
+  return basis;
 }
 
 template <class Scalar>

@@ -21,6 +21,9 @@ struct Algebra {
   // directions are replaced by random ones.
   static void orthonormalize(Dense& block, const View& basis, Random& random);
 
+  // Orthonormal columns that span those of `a`, and no more of them than fit.
+  static Dense basis_for(const View& a);
+
   struct Eigenpairs {
     Vector values;  // descending
     Dense vectors;

@@ -17,6 +17,7 @@ class Lanczos {
   const Dense& block() const { return block_; }
   void tell(Dense products);
 
+  bool started() const { return used_ > 0; }
   // The basis spans the whole space, so the answer is exact.
   bool exhausted() const { return used_ == basis_.rows(); }
 

@@ -7,11 +7,6 @@
 namespace ff {
 namespace {
 
-template <class Scalar>
-Vector flatten(const MatrixOf<Scalar>& m) {
-  return Vector::Map(reinterpret_cast<const double*>(m.data()), m.size() * kParts<Scalar>);
-}
-
 // `free` is applied by working on the free components alone.
 template <class Scalar>
 Eigenspace by_lanczos(const Operator& op, const double* weights, Index count, const Vector& free,

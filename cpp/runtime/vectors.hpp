@@ -31,6 +31,12 @@ Eigen::Map<const MatrixOf<Scalar>> as_matrix(const double* data, Index rows, Ind
   return {reinterpret_cast<const Scalar*>(data), rows, cols};
 }
 
+template <class Scalar>
+Vector flatten(const MatrixOf<Scalar>& matrix) {
+  return Vector::Map(reinterpret_cast<const double*>(matrix.data()),
+                     matrix.size() * kParts<Scalar>);
+}
+
 // Calls `body` with a zero of the scalar type, so that a generic lambda serves both fields.
 template <class Body>
 auto with_field(bool complex, const Body& body) {

@@ -64,6 +64,30 @@ def finite(name: str, array: Array) -> Array:
     return array
 
 
+def without_infinity(name: str, array: Array) -> Array:
+    if np.isinf(array).any():
+        raise ValueError(f"{name} holds an infinity; expected finite values, or NaN for a gap")
+    if np.isnan(array).all():
+        raise ValueError(f"{name} has no observed entry; expected at least one")
+    return array
+
+
+class OutOfRange(IndexError, ValueError):
+    """A position outside the matrix."""
+
+
+def indices(name: str, value: Any, size: int | None = None) -> NDArray[np.intp]:
+    """Integers, checked to lie within `size` if that is given."""
+    array = np.asarray(value)
+    if array.dtype.kind not in "iu" and array.size:
+        raise TypeError(f"{name} has dtype {array.dtype}; expected integer positions")
+    if size is not None and array.size and not 0 <= array.min() <= array.max() < size:
+        raise OutOfRange(
+            f"{name} holds {array.min() if array.min() < 0 else array.max()}; expected positions from 0 to {size - 1}"
+        )
+    return np.asarray(array, np.intp)
+
+
 def shaped(name: str, array: Array, shape: tuple[int, ...]) -> Array:
     if array.shape != shape:
         raise ValueError(f"{name} has shape {array.shape}; expected {shape}")

@@ -45,26 +45,36 @@ def _room_for_a_copy(array: Array) -> bool:
     return array.nbytes < 1 << 28 or 8 * array.size < _checks.free_memory()
 
 
-def _sparse(name: str, matrix: Any) -> Operand:
+def compressed_rows(name: str, matrix: Any) -> tuple[Array, Array, Array, Any]:
+    """Row starts, columns and values for the core, and the CSR array that they are of."""
     _checks.dimensions(name, matrix.shape, 2)
-    rows, cols = matrix.shape
-    if cols >= 2**31:
-        raise ValueError(f"{name} has {cols} columns; expected fewer than 2**31")
-    _checks.room_for(name, 64 * (rows + cols))
-    matrix = matrix.tocsr()
-    matrix.check_format()
-    dtype = _checks.computed_dtype(matrix.dtype)
+    if matrix.shape[1] >= 2**31:
+        raise ValueError(f"{name} has {matrix.shape[1]} columns; expected fewer than 2**31")
+    _checks.room_for(name, 64 * sum(matrix.shape))
+    matrix, dtype = matrix.tocsr(), _checks.computed_dtype(matrix.dtype)
+    starts, columns = matrix.indptr.astype(np.int64, copy=False), matrix.indices
+    in_order = (
+        starts[0] == 0
+        and (np.diff(starts) >= 0).all()
+        and starts[-1] <= min(len(columns), len(matrix.data))
+    )
+    if not in_order or (len(columns) and not 0 <= columns.min() <= columns.max() < matrix.shape[1]):
+        raise ValueError(f"{name} is not a valid sparse array: its indices are out of range")
     if not matrix.has_canonical_format:
         matrix = matrix.astype(dtype, copy=True)
         matrix.sum_duplicates()
-    values = np.ascontiguousarray(matrix.data, dtype)
-    core = _core.sparse(
-        matrix.indptr.astype(np.int64, copy=False),
-        matrix.indices.astype(np.int32, copy=False),
-        values,
-        cols,
+    return (
+        np.require(matrix.indptr, np.int64, "CA"),
+        np.require(matrix.indices, np.int32, "CA"),
+        np.require(matrix.data, dtype, "CA"),
+        matrix,
     )
-    return Operand(core, (rows,), (cols,), dtype, matrix)
+
+
+def _sparse(name: str, matrix: Any) -> Operand:
+    starts, columns, values, csr = compressed_rows(name, matrix)
+    rows, cols = csr.shape
+    return Operand(_core.sparse(starts, columns, values, cols), (rows,), (cols,), values.dtype, csr)
 
 
 def _external(name: str, operator: Any) -> Operand:

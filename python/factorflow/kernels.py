@@ -11,10 +11,18 @@ from numpy.typing import ArrayLike
 from . import _checks, _core, methods
 from ._checks import Array, Floats
 from ._controls import Settings
-from ._matrices import as_operand
+from ._matrices import as_operand, compressed_rows
 from ._operand import Operand
 
-__all__ = ["matvec", "power_iteration", "truncated_gradient", "weighted_gram"]
+__all__ = [
+    "hard_threshold",
+    "matvec",
+    "power_iteration",
+    "sampled_gradient",
+    "sampled_product",
+    "truncated_gradient",
+    "weighted_gram",
+]
 
 _TWF = methods._resolve("twf", {methods.TWF: {}})[1]
 
@@ -57,6 +65,91 @@ def power_iteration(
     start = operand.pack(_vector(operand, x))[0]
     return _checked(
         operand.unpack(_core.power_steps(operand.core, _by_row(operand, "w", w), start, settings))
+    )
+
+
+def sampled_product(
+    U: ArrayLike, V: ArrayLike, rows: ArrayLike, cols: ArrayLike, *, threads: int | None = None
+) -> Array:
+    """The entries of `U V^H` at those positions."""
+    i, j = _checks.indices("rows", rows), _checks.indices("cols", cols)
+    _checks.shaped("cols", j, i.shape)
+    return _sampled_product(*_factors(U, V), i.ravel(), j.ravel(), Settings(threads)).reshape(
+        i.shape
+    )
+
+
+def _sampled_product(
+    left: Array, right: Array, rows: Array, cols: Array, settings: Settings
+) -> Array:
+    values = np.empty(len(rows), left.dtype)
+    try:
+        _core.sampled_product(
+            np.require(left, None, "CA"),
+            np.require(right, None, "CA"),
+            rows,
+            cols,
+            values,
+            settings,
+        )
+    except IndexError as error:
+        raise _checks.OutOfRange(*error.args) from None
+    return values
+
+
+def sampled_gradient(U: ArrayLike, V: ArrayLike, Y: Any, *, threads: int | None = None) -> Array:
+    """`P(U V^H - Y) V`, where `P` keeps the stored entries of the SciPy sparse array `Y`."""
+    if not _checks.is_sparse(Y):
+        raise TypeError(f"Y is of type {type(Y).__name__}; expected a SciPy sparse array")
+    left, right = _factors(U, V)
+    if Y.shape != (len(left), len(right)):
+        raise ValueError(f"Y has shape {Y.shape}; expected {(len(left), len(right))}")
+    is_complex = left.dtype.kind == "c" or Y.dtype.kind == "c"
+    starts, columns, values, merged = compressed_rows("Y", Y)
+    if merged.nnz < Y.nnz:
+        raise ValueError(
+            "Y stores an entry twice, which SciPy would add up; call sum_duplicates() if that is meant"
+        )
+    u, v = (_checks.doubles(factor, is_complex).view(float) for factor in (left, right))
+    gradient = _core.sampled_gradient(
+        u,
+        v,
+        starts,
+        columns,
+        values.astype(_checks.in_field(values.dtype, is_complex), copy=False),
+        Settings(threads),
+    )
+    return _checked(
+        _checks.unflat(gradient, _checks.in_field(np.result_type(left, values), is_complex))
+    )
+
+
+def hard_threshold(M: ArrayLike, fraction: float, *, threads: int | None = None) -> Array:
+    """Keeps the entries whose size is among the largest `fraction` of both their row and column.
+
+    Entries tied across the cut are dropped, so that no row or column exceeds its share. NaN is a
+    gap: it does not count, and becomes 0.
+    """
+    matrix = _checks.numbers("M", M)
+    _checks.dimensions("M", matrix.shape, 2)
+    fraction = _checks.scalar("fraction", fraction, 0, 1)
+    if matrix.dtype.kind == "c":
+        return np.where(hard_threshold(abs(matrix), fraction, threads=threads) > 0, matrix, 0)
+    if matrix.flags.f_contiguous and not matrix.flags.c_contiguous:
+        return hard_threshold(matrix.T, fraction, threads=threads).T
+    matrix = np.require(matrix, _checks.computed_dtype(matrix.dtype), "CA")
+    kept = np.empty_like(matrix)
+    _core.hard_threshold(matrix, fraction, kept, Settings(threads))
+    return kept
+
+
+def _factors(U: ArrayLike, V: ArrayLike) -> tuple[Array, Array]:
+    left, right = _checks.numbers("U", U), _checks.numbers("V", V)
+    _checks.dimensions("U", left.shape, 2)
+    _checks.shaped("V", right, (*right.shape[:1], left.shape[1]))
+    dtype = np.result_type(_checks.computed_dtype(left.dtype), _checks.computed_dtype(right.dtype))
+    return _checks.finite("U", left).astype(dtype, copy=False), _checks.finite("V", right).astype(
+        dtype, copy=False
     )
 
 

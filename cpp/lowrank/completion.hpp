@@ -1,0 +1,58 @@
+// Matrix completion.
+#pragma once
+
+#include "lowrank/units.hpp"
+#include "lowrank/variational.hpp"
+
+namespace ff {
+
+struct CompletionResult : MatrixResult {
+  // The beliefs behind the estimate, in the stored units, for error bars and for new rows.
+  Layout layout;
+  Side rows, cols;
+  double stored_noise = 0;
+  double unseen_variance = 0;  // of components that were asked for but are too weak to find
+  Vector scale;
+  Matrix centre;
+};
+
+// Rescales the samples. With `psd` they must hold both triangles.
+CompletionResult complete(Samples& samples, const MatrixRequest& request);
+
+// Replaces the beliefs in `rows` by those for the rows of `samples`, which it rescales, under the
+// same prior and with the columns held fixed. Returns the relative misfit.
+double regress_new_rows(Samples& samples, const Layout& layout, Side& rows, Side& cols,
+                        const Vector& scale, const Matrix& centre, double noise);
+
+// One completion's state, which the automatic and the published routes both work on.
+struct Completion {
+  Samples& samples;
+  const MatrixRequest& request;
+  Units units;
+  Monitor monitor;
+  Random random;
+  std::optional<Variational> model = {};
+
+  double relative(double squared_error) const { return std::sqrt(squared_error / units.energy); }
+  // The squared error at which the data count as exact.
+  double exact_error() const;
+  bool is_exact() const { return model->squared_error <= exact_error(); }
+  // Real numbers observed, for each degree of freedom.
+  double oversampling(Index rank) const {
+    return samples.size() / std::max(1.0, freedom(samples.rows.count, samples.cols.count, rank,
+                                                  samples.rows.complex, false));
+  }
+  // Counts the sweep just made as an iteration. Returns whether to go on.
+  bool step(double passes);
+};
+
+// Leaves `model` fitted, with rank, offsets and noise chosen.
+void complete_automatically(Completion& completion);
+
+// Returns the method's own estimate, in stored units, and leaves `model` with beliefs around it.
+Factors complete_as_published(Completion& completion);
+
+// Why the fitted model cannot be trusted, if it cannot.
+std::optional<std::string> find_ambiguity(Completion& completion);
+
+}  // namespace ff

@@ -1,0 +1,203 @@
+// method="auto": grow the rank while new components survive; and if the entries are so few that
+// what looks like noise may be a failure to fit, anneal.
+#include <cmath>
+
+#include "lowrank/completion.hpp"
+
+namespace ff {
+namespace {
+
+constexpr Index kFirstRank = 8, kMaxFoundRank = 200;
+
+class Fitter {
+ public:
+  explicit Fitter(Completion& job)
+      : job_(job),
+        request_(job.request),
+        rows_(job.samples.rows.count),
+        cols_(job.samples.cols.count),
+        most_(request_.rank.value_or(std::min({rows_, cols_, kMaxFoundRank}))),
+        least_noise_(std::max(
+            square(request_.noise.value_or(0) / job.units.common) / job.samples.rows.parts(),
+            1e-32)) {}
+
+  void run() {
+    if (request_.start == Start::kGiven) {
+      resume();
+    } else {
+      add_components(request_.rank ? most_ : std::min(most_, kFirstRank));
+    }
+    fit_and_grow();
+    drop_idle_offsets();
+    if (!job_.is_exact() && request_.noise.value_or(0) == 0 && request_.start != Start::kGiven)
+      anneal();
+    // A halt or a pruning may have left the beliefs without covariances.
+    if (model().rows.covariances.cols() == 0 || model().cols.covariances.cols() == 0)
+      job_.monitor.count_passes(model().sweep(Spread::kUsual));
+  }
+
+ private:
+  Variational& model() { return *job_.model; }
+
+  void resume() {
+    Factors start = job_.units.from_user(request_.init);
+    if (!model().rows.uses_offset && (start.row_offset.any() || !model().cols.uses_offset)) {
+      const Index rank = start.rank;
+      start = absorb_offsets(start);
+      start.balance(std::min(most_, rank + 2));
+    } else {
+      start.balance(most_);
+    }
+    model().adopt(start);
+    model().squared_error = model().exact_squared_error();
+    model().noise = std::max(model().squared_error / job_.samples.size(), least_noise_);
+    model().prune(1e-6 * model().noise + 1e-28);
+    // An earlier fit has already looked for more components; only a worse misfit reopens that.
+    noise_at_last_loss_ =
+        request_.init_noise > 0
+            ? square(request_.init_noise / job_.units.common) / model().layout.parts
+            : 0;
+    resumed_ = true;
+  }
+
+  // From random directions, the other side's uncertainty would shrink new components away before
+  // they found anything. So they first get a few sweeps without it.
+  void add_components(Index count) {
+    model().grow(count, model().noise, job_.random);
+    noise_at_last_loss_ = 0;
+    for (int sweep = 0; sweep < 3 && job_.monitor.may_continue(); ++sweep)
+      job_.step(model().sweep(Spread::kNone));
+  }
+
+  bool may_grow() {
+    const bool no_gain_since_loss = noise_at_last_loss_ > 0 &&
+                                    model().noise > 0.7 * noise_at_last_loss_ &&
+                                    (!resumed_ || model().noise < 1.3 * noise_at_last_loss_);
+    return model().layout.rank < most_ && !no_gain_since_loss && model().noise > least_noise_ &&
+           growths_ < 24;
+  }
+
+  void fit_and_grow() {
+    for (converge(); !job_.is_exact() && may_grow() && job_.monitor.may_continue(); converge()) {
+      ++growths_;
+      resumed_ = false;
+      add_components(
+          std::min(most_ - model().layout.rank, std::max<Index>(4, model().layout.rank / 2)));
+    }
+  }
+
+  // Until the data fit exactly, or the estimate settles, or it is time to try more components.
+  void converge() {
+    Variational& m = model();
+    for (int calm = 0, slow = 0; calm < 2 && job_.monitor.may_continue();) {
+      const double passes = m.sweep(m.cheapest_spread()), before = m.noise;
+      if (!job_.step(passes)) return;
+      if (slow >= 2 && !request_.noise && m.noise > 1e-9) m.learn_weights();
+      m.noise = std::max(m.likely_noise(), least_noise_);
+      m.learn_priors();
+      const Index lost = m.prune(negligible());
+      if (lost) noise_at_last_loss_ = m.noise;
+      if (job_.is_exact() && !lost) return;
+      if (m.noise < 1e-9) {
+        m.rows.weights.setOnes();
+        m.cols.weights.setOnes();
+      }
+      const double fall = std::abs(std::log(m.noise / before));
+      slow = fall < 0.05 ? slow + 1 : 0;
+      if (slow >= 4 && noise_at_last_loss_ == 0 && may_grow()) return;
+      const bool settled = m.change < kPatience * m.variance && fall < 1e-3;
+      const bool at_rounding =
+          slow >= 2 &&
+          m.squared_error < square(1e3 * job_.samples.precision()) * job_.units.energy &&
+          m.change > 0.1 * m.squared_error;
+      calm = !lost && (settled || at_rounding) ? calm + 1 : 0;
+    }
+  }
+
+  // The mean square of a component that noise alone would give, and of one that is as good as gone.
+  double chance() {
+    return model().noise * model().layout.parts * square(std::sqrt(rows_) + std::sqrt(cols_)) /
+           job_.samples.rows.entries();
+  }
+  double negligible() {
+    return std::max(0.01 * std::min(chance(), model().noise),
+                    job_.is_exact() ? 100 * job_.exact_error() / job_.samples.size() : 0);
+  }
+
+  // Offsets are idle if the whole estimate has no higher rank than its factors may have.
+  void drop_idle_offsets() {
+    if (request_.offsets || !model().layout.has_offset || job_.monitor.halted()) return;
+    Factors whole = model().estimate();
+    whole.col_offset += job_.units.centre.reshaped();
+    whole = absorb_offsets(whole);
+    const Vector values = whole.balance(most_) / std::sqrt(double(rows_) * cols_);
+    const double floor = std::max(
+        {std::min(chance(), 0.02 * model().noise), 100 * job_.exact_error() / job_.samples.size()});
+    const Index needed =
+        (values.array().square() > std::max(floor, well_sampled() ? chance() : 0)).count();
+    if (needed > (request_.rank && job_.is_exact() ? most_ : model().layout.rank)) return;
+
+    whole.balance(std::max(needed, model().layout.rank));
+    job_.units.uncentre(job_.samples);
+    Variational plain(job_.samples, false, false);
+    plain.noise = model().noise;
+    plain.rows.weights = model().rows.weights;
+    plain.cols.weights = model().cols.weights;
+    plain.adopt(whole);
+    job_.model.emplace(std::move(plain));
+    fit_and_grow();
+  }
+
+  bool well_sampled() { return job_.oversampling(model().layout.rank + 1) > 3; }
+
+  // A fixed prior, and a noise that is lowered slowly. Near the fewest entries that can determine a
+  // matrix this still finds it; on noisy data the misfit soon stops following, and the first fit
+  // stays.
+  void anneal() {
+    const Index rank = request_.rank.value_or(std::min(most_, model().layout.rank + 1));
+    const double oversampling = job_.oversampling(rank);
+    if (oversampling > 4 || oversampling <= 1 || job_.monitor.halted()) return;
+    Variational first = std::move(model());
+    const Matrix centre = job_.units.centre;
+    const bool offsets = request_.offsets.value_or(false) && first.layout.has_offset;
+    if (!offsets) job_.units.uncentre(job_.samples);
+    const double size = offsets ? 1 : job_.units.energy / job_.samples.size();
+    Variational& m = job_.model.emplace(job_.samples, offsets && first.rows.uses_offset, offsets);
+    m.grow(rank, size, job_.random);
+    m.noise = 0.1 * size;
+    double error = INFINITY;
+    for (int sweep = 0;
+         error > 1e-9 * size && (sweep < 30 || error < 2 * m.noise) && job_.monitor.may_continue();
+         ++sweep) {
+      job_.step(m.sweep(Spread::kOwn));
+      error = m.squared_error / job_.samples.size();
+      m.noise = std::min(0.99 * m.noise, 30 * error + 1e-30);
+    }
+    if (error <= 1e-9 * size || m.likely_noise() < 0.1 * first.noise) {
+      m.learn_priors();
+      converge();
+      if (job_.is_exact() || m.noise < 0.3 * first.noise) return;
+    }
+    job_.samples.rescale(Vector::Ones(cols_), centre - job_.units.centre);
+    job_.units.centre = centre;
+    job_.model.emplace(std::move(first));
+  }
+
+  // A sweep's squared change, in units of the posterior variance, that counts as no change.
+  static constexpr double kPatience = 2e-4;
+
+  Completion& job_;
+  const MatrixRequest& request_;
+  const Index rows_, cols_, most_;
+  const double least_noise_;
+  double noise_at_last_loss_ =
+      0;  // when a component was last pruned; 0 if none since the last growth
+  int growths_ = 0;
+  bool resumed_ = false;
+};
+
+}  // namespace
+
+void complete_automatically(Completion& completion) { Fitter(completion).run(); }
+
+}  // namespace ff

@@ -1,0 +1,19 @@
+// The best approximation of a given rank, by block Lanczos.
+#pragma once
+
+#include "lowrank/factors.hpp"
+#include "operators/operator.hpp"
+
+namespace ff {
+
+// Of the operator with its gain, as balanced factors. With `psd` it must be Hermitian, and the
+// factors are those of its largest positive eigenvalues. Each pass is an iteration of `monitor`,
+// whose misfit is taken relative to the root of `energy`, the sum of squares, if that is positive.
+Factors truncated_svd(const Operator& op, Index rank, bool psd, double tol, Monitor& monitor,
+                      Random random, double energy = 0, const Factors* start = nullptr);
+
+// The same for a start: rough, and with its passes counted but not its iterations.
+Factors spectral_factors(const Operator& op, Index rank, bool psd, double tol, Monitor& monitor,
+                         Random random);
+
+}  // namespace ff

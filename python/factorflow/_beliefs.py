@@ -1,0 +1,115 @@
+"""The Gaussian beliefs behind a matrix fit, which give its error bars and take in new rows.
+
+They are in the core's units: the user's entry in column j is `scale[j] * (stored + centre[j])`.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from . import _checks, _core
+from ._checks import Array, Floats
+from ._controls import Settings
+
+
+@dataclass(frozen=True)
+class Side:
+    """One row of `means` for each line: its factor (conjugated, for columns), then its offset."""
+
+    uses_offset: bool
+    means: Floats
+    covariances: Floats  # packed triangles: one for each line, or one for all
+    weights: Floats
+    prior_mean: Floats
+    prior_covariance: Floats
+
+    def at(self, lines: Array) -> tuple["Side", Array]:
+        """Just enough of this side for those lines, and their places in it; -1 stays."""
+        if len(lines) >= len(self.means):
+            return self, lines
+        covariances = self.covariances[lines] if len(self.covariances) > 1 else self.covariances
+        return replace(
+            self, means=self.means[lines], covariances=covariances, weights=self.weights[lines]
+        ), np.where(lines < 0, -1, np.arange(len(lines)))
+
+
+@dataclass(frozen=True)
+class Beliefs:
+    rows: Side
+    cols: Side
+    noise: float
+    unseen_variance: float
+    scale: Floats
+    centre: Floats
+
+    @classmethod
+    def around(cls, left: Array, right: Array, noise_std: float, share: float) -> "Beliefs":
+        """Those of least squares, for factors fitted to that share of the entries."""
+        parts = 1 + np.iscomplexobj(left)
+        sizes = [float(abs(factor).max(initial=0)) or 1.0 for factor in (left, right)]
+        factors = _checks.doubles(left) / sizes[0], _checks.doubles(right).conj() / sizes[1]
+        unit = sizes[0] * sizes[1]
+        noise = max((noise_std / unit) ** 2 / parts, 1e-30)
+
+        def side(own: Array, other: Array) -> Side:
+            means = np.ascontiguousarray(own).view(float)
+            inverse = np.linalg.pinv(other.conj().T @ other, hermitian=True) * (noise / share)
+            covariance = np.kron(inverse.real, np.eye(parts)) + np.kron(
+                inverse.imag, [[0, -1], [1, 0]] if parts == 2 else [[0]]
+            )
+            mean = means.mean(0)
+            scatter = (means - mean).T @ (means - mean) / len(means) + np.diag(
+                1e-3 * (means**2).mean(0) + 1e-30
+            )
+            return Side(
+                False,
+                means,
+                covariance[np.tril_indices(len(mean))][None],
+                np.ones(len(means)),
+                mean,
+                scatter,
+            )
+
+        return cls(
+            side(*factors),
+            side(*factors[::-1]),
+            noise,
+            0.0,
+            np.full(len(right), unit),
+            np.zeros((len(right), parts)),
+        )
+
+    def std(self, rows: Array, cols: Array) -> Floats:
+        (row_side, i), (col_side, j) = self.rows.at(rows), self.cols.at(cols)
+        variance = _core.variances(row_side, col_side, self.centre.shape[1], i, j, Settings())
+        return np.sqrt(variance + self.unseen_variance) * np.where(
+            cols < 0, np.median(self.scale), self.scale[cols]
+        )  # type: ignore[no-any-return]
+
+    def _complex(self, numbers: Floats) -> Array:
+        return numbers.view(complex) if self.centre.shape[1] == 2 else numbers
+
+    def coordinates(self, rows: Side, right: Array, col_offset: Array) -> tuple[Array, Array]:
+        """The left factor and row offsets of those rows, for a fit with that right side."""
+        means, cols, scale = (
+            self._complex(rows.means),
+            self._complex(self.cols.means),
+            self.scale[:, None],
+        )
+        rank = means.shape[1] - (rows.uses_offset or self.cols.uses_offset)
+        constant = (
+            self._complex(self.centre)
+            - col_offset[:, None] / scale
+            + (cols[:, rank:] if self.cols.uses_offset else 0)
+        )
+        offset = np.full((len(cols), means.shape[1] - rank), float(rows.uses_offset))
+        basis = np.c_[right.conj(), np.full(len(cols), float(rows.uses_offset))] / scale
+        sizes = abs(basis).max(0)
+        sizes[sizes == 0] = 1
+        mapping: Any = (
+            np.linalg.lstsq(basis / sizes, np.c_[cols[:, :rank], offset, constant], rcond=None)[0]
+            / sizes[:, None]
+        )
+        found = means @ mapping[:, :-1].T + mapping[:, -1]
+        return found[:, :-1], found[:, -1]
