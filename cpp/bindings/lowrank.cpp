@@ -199,8 +199,9 @@ py::dict approximate_matrix(const Operand& operand, const py::object& question,
   Session session(settings);
   const MatrixRequest request = matrix_request(question, session);
   MatrixResult result;
-  session.run(operand.work * *request.rank / 2,
-              [&] { result = approximate(*operand.prepared(false), request); });
+  session.run(operand.work * *request.rank / 2, [&] {
+    result = approximate(*operand.prepared(request.method.name == "auto" && !request.psd), request);
+  });
   return ff::to_dict(result);
 }
 

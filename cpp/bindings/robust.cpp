@@ -19,7 +19,7 @@ class RemoteResiduals final : public Residuals {
     const py::gil_scoped_acquire gil;
     const auto [by_row, by_column] =
         shards_
-            .attr("trim")(gain, precision < kRounding<float>, to_array(fit.left),
+            .attr("trim")(gain, precision < kRounding<float>, limits.clip, to_array(fit.left),
                           to_array(fit.right), to_array(limits.rows), to_array(limits.cols),
                           to_array(multipliers.left), to_array(multipliers.right))
             .cast<std::pair<Doubles, Doubles>>();
@@ -100,14 +100,14 @@ py::tuple list_outliers(const py::tuple& source, double gain, const Doubles& lef
                         surrender(std::move(found.starts), starts));
 }
 
-py::tuple trim_once(const py::tuple& source, double gain, bool sharp, const Doubles& left,
-                    const Doubles& right, const Doubles& row_limits, const Doubles& col_limits,
-                    const Doubles& left_multipliers, const Doubles& right_multipliers,
-                    const py::object& settings) {
+py::tuple trim_once(const py::tuple& source, double gain, bool sharp, bool clip,
+                    const Doubles& left, const Doubles& right, const Doubles& row_limits,
+                    const Doubles& col_limits, const Doubles& left_multipliers,
+                    const Doubles& right_multipliers, const py::object& settings) {
   const Observations observations(source);
   const Matrix u = to_matrix(left), v = to_matrix(right), p = to_matrix(left_multipliers),
                q = to_matrix(right_multipliers);
-  const Limits limits{to_vector(row_limits), to_vector(col_limits)};
+  const Limits limits{to_vector(row_limits), to_vector(col_limits), clip};
   Trimmed out;
   Session(settings).run(observations.count(), [&] {
     const auto data = residuals_of(observations);

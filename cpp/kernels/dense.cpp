@@ -37,56 +37,103 @@ FF_INLINE void for_each_tile(Index rows, Index vectors, const Tile& tile) {
   strips(std::integral_constant<int, 1>());
 }
 
+// Covers a block in panels short enough for a tile's vectors to stay in the L1 cache.
+template <class T, class Body>
+FF_INLINE void for_each_panel(const RowBlock& block, Index vectors, const Body& body) {
+  constexpr Index kLongest = 2048 / sizeof(T);
+  const bool whole = vectors <= 2 || block.length <= kLongest;
+  const Index width =
+      whole ? block.length : round_up(ceil_div(block.length, ceil_div(block.length, kLongest)), 64);
+  for (Index start = 0; start < block.length; start += width)
+    body(start, std::min(width, block.length - start));
+}
+
+// The next block is fetched while this one is in use. With few vectors the adjoint does that, as
+// the rows are in cache by then. With many, the first two strips of each product take a row each.
+template <class S, bool IsAdjoint>
+struct Lookahead {
+  FF_INLINE Lookahead(const RowBlock& block, Index i, Index k, Index vectors)
+      : stride(block.stride) {
+    if (!block.next) return;
+    if (vectors <= kTileVectors) {
+      rows = IsAdjoint && k == 0 ? kTileRows : 0;
+    } else if (k == 0 || k == kTileVectors) {
+      rows = 1;
+      i += (k > 0) + 2 * IsAdjoint;
+    }
+    first = block.next + i * stride;
+  }
+
+  FF_INLINE void fetch(Index j) const {
+    if (rows == 0 || j * sizeof(S) % 64) return;
+    __builtin_prefetch(first + j * sizeof(S), 0, 2);
+    if (!IsAdjoint || rows == 1) return;
+    unroll<kTileRows - 1>([&](auto r) FF_INLINE_LAMBDA {
+      __builtin_prefetch(first + (r + 1) * stride + j * sizeof(S), 0, 2);
+    });
+  }
+
+  const char* first = nullptr;
+  Index stride, rows = 0;
+};
+
 template <class S, class T>
 void forward(const RowBlock& shared, Bundle<const T> vectors, Bundle<T> products) {
   const RowBlock block = shared;
-  for_each_tile(block.rows, vectors.count, [&](Index i, Index k, auto R, auto K) FF_INLINE_LAMBDA {
-    Vec<T> totals[R * K] = {};
-    for_each_vector<T>(block.length, [&](Index j, auto lanes) FF_INLINE_LAMBDA {
-      Vec<T> x[K()];
-      unroll<K>([&](auto c) FF_INLINE_LAMBDA {
-        x[c] = load<T>(vectors.data + (k + c) * vectors.stride + j);
-      });
-      unroll<R>([&](auto r) FF_INLINE_LAMBDA {
-        const Vec<T> a = load<T>(row_of<S>(block.data, block.stride, i + r) + j, lanes);
-        unroll<K>([&](auto c) FF_INLINE_LAMBDA { totals[c * R + r] += a * x[c]; });
-      });
-    });
-    T sums[R * K];
-    sum_each<R * K>(totals, sums);
-    unroll<K>([&](auto c) FF_INLINE_LAMBDA {
-      std::memcpy(products.data + (k + c) * products.stride + i, sums + c * R, R * sizeof(T));
-    });
+  for_each_panel<T>(block, vectors.count, [&](Index start, Index length) FF_INLINE_LAMBDA {
+    for_each_tile(
+        block.rows, vectors.count, [&](Index i, Index k, auto R, auto K) FF_INLINE_LAMBDA {
+          const Lookahead<S, false> lookahead(block, i, k, vectors.count);
+          Vec<T> totals[R * K] = {};
+          for_each_vector<T>(length, [&](Index offset, auto lanes) FF_INLINE_LAMBDA {
+            const Index j = start + offset;
+            if constexpr (K == kTileVectors) lookahead.fetch(j);
+            Vec<T> x[K()];
+            unroll<K>([&](auto c) FF_INLINE_LAMBDA {
+              x[c] = load<T>(vectors.data + (k + c) * vectors.stride + j);
+            });
+            unroll<R>([&](auto r) FF_INLINE_LAMBDA {
+              const Vec<T> a = load<T>(row_of<S>(block.data, block.stride, i + r) + j, lanes);
+              unroll<K>([&](auto c) FF_INLINE_LAMBDA { totals[c * R + r] += a * x[c]; });
+            });
+          });
+          T sums[R * K];
+          sum_each<R * K>(totals, sums);
+          unroll<K>([&](auto c) FF_INLINE_LAMBDA {
+            T* target = products.data + (k + c) * products.stride + i;
+            if (start == 0) return void(std::memcpy(target, sums + c * R, R * sizeof(T)));
+            for (int r = 0; r < R; ++r) target[r] += sums[c * R + r];
+          });
+        });
   });
 }
 
-// The rows are in cache by now, so this is the time to fetch the next ones.
 template <class S, class T>
 void adjoint(const RowBlock& shared, Bundle<const T> residuals, Bundle<T> vectors) {
   const RowBlock block = shared;
-  for_each_tile(block.rows, vectors.count, [&](Index i, Index k, auto R, auto K) FF_INLINE_LAMBDA {
-    Vec<T> weights[R * K];
-    unroll<R * K>([&](auto e) FF_INLINE_LAMBDA {
-      weights[e] = broadcast(residuals.data[(k + e / R) * residuals.stride + i + e % R]);
-    });
-    const bool fetch = block.next && k == 0;
-    for_each_vector<T>(block.length, [&](Index j, auto lanes) FF_INLINE_LAMBDA {
-      Vec<T> a[R()];
-      unroll<R>([&](auto r) FF_INLINE_LAMBDA {
-        a[r] = load<T>(row_of<S>(block.data, block.stride, i + r) + j, lanes);
-      });
-      if (fetch && j * sizeof(S) % 64 == 0) {
-        unroll<R>([&](auto r) FF_INLINE_LAMBDA {
-          __builtin_prefetch(row_of<S>(block.next, block.stride, i + r) + j, 0, 2);
+  for_each_panel<T>(block, vectors.count, [&](Index start, Index length) FF_INLINE_LAMBDA {
+    for_each_tile(
+        block.rows, vectors.count, [&](Index i, Index k, auto R, auto K) FF_INLINE_LAMBDA {
+          const Lookahead<S, true> lookahead(block, i, k, vectors.count);
+          Vec<T> weights[R * K];
+          unroll<R * K>([&](auto e) FF_INLINE_LAMBDA {
+            weights[e] = broadcast(residuals.data[(k + e / R) * residuals.stride + i + e % R]);
+          });
+          for_each_vector<T>(length, [&](Index offset, auto lanes) FF_INLINE_LAMBDA {
+            const Index j = start + offset;
+            lookahead.fetch(j);
+            Vec<T> a[R()];
+            unroll<R>([&](auto r) FF_INLINE_LAMBDA {
+              a[r] = load<T>(row_of<S>(block.data, block.stride, i + r) + j, lanes);
+            });
+            unroll<K>([&](auto c) FF_INLINE_LAMBDA {
+              T* target = vectors.data + (k + c) * vectors.stride + j;
+              Vec<T> total = load<T>(target);
+              unroll<R>([&](auto r) FF_INLINE_LAMBDA { total += weights[c * R + r] * a[r]; });
+              store(target, total);
+            });
+          });
         });
-      }
-      unroll<K>([&](auto c) FF_INLINE_LAMBDA {
-        T* target = vectors.data + (k + c) * vectors.stride + j;
-        Vec<T> total = load<T>(target);
-        unroll<R>([&](auto r) FF_INLINE_LAMBDA { total += weights[c * R + r] * a[r]; });
-        store(target, total);
-      });
-    });
   });
 }
 

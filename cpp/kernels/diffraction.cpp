@@ -34,7 +34,7 @@ void modulate(const void* mask, double gain, const double* x, T* field, Index si
 
 template <class S, class T>
 void demodulate(const void* mask, double gain, const T* field, bool fresh, T* sum, T* power,
-                Index size) {
+                double weight, Index size) {
   using W = Wider<S, T>;
   const S* m = static_cast<const S*>(mask);
   for_each_vector<W>(2 * size, [&](Index j, auto lanes) FF_INLINE_LAMBDA {
@@ -43,7 +43,7 @@ void demodulate(const void* mask, double gain, const T* field, bool fresh, T* su
     };
     const Vec<W> a = W(gain) * load<W>(m + j, lanes), squares = a * a;
     add(sum, times<-1>(a, load<W>(field + j, lanes)));
-    if (power) add(power, squares + shuffle<other_part>(squares, squares));
+    if (power) add(power, W(weight) * (squares + shuffle<other_part>(squares, squares)));
   });
 }
 

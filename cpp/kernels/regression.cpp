@@ -1,5 +1,5 @@
-// The regressions of alternating least squares. Each row's Gram matrix is built from a gathered
-// chunk of its features; then as many rows as there are lanes are solved at once.
+// The regressions of alternating least squares. Each row's Gram matrix is built in register tiles;
+// then as many rows as there are lanes are solved at once.
 #include <algorithm>
 #include <array>
 #include <vector>
@@ -13,38 +13,98 @@ namespace {
 using namespace simd;
 using V = Vec<double>;
 constexpr int kWidth = kLanes<double>;
-constexpr int kTileBlocks = kRegisters == 32 ? 3 : 2;
-constexpr Index kChunk = 96;
+constexpr Index kChunk = 128, kLead = 128;
 
-// gram[first + r][block + b] (+)= sum over the chunk, for R rows and B vectors.
-template <int R, int B>
-void gram_tile(const double* chunk, Index count, Index stride, Index first, Index block, bool fresh,
+// Some of a row's observations, and where the features are of those that follow.
+struct Chunk {
+  const double* const* features;
+  const double* const* upcoming;
+  const double* targets;
+  Index count;
+};
+
+template <int Step>
+constexpr int rotated(int lane) {
+  return (lane + Step) % kWidth;
+}
+
+// Adds R rows of the Gram matrix, from row `first` on, at the B vectors from `block` on. In the
+// last row of all, the targets stand in for the features' own entry. With `Corner` the tile also
+// covers the square on the diagonal at `block`. Loads are the limit, so that square is taken as
+// products with rotations of one vector, of which half cover it; they go into its first rows.
+template <int R, int B, bool Last, bool Corner>
+void gram_tile(const Chunk& shared, Index stride, Index first, Index block, bool fresh,
                double* gram) {
-  V totals[R * B] = {};
-  for (const double* f = chunk; f < chunk + count * stride; f += stride) {
+  constexpr int kTurns = Corner ? kWidth / 2 + 1 : 0;
+  const Chunk chunk = shared;
+  V totals[R * B + kTurns] = {};
+  for (Index k = 0; k < chunk.count; ++k) {
+    const double* f = chunk.features[k];
+    if constexpr (Corner) __builtin_prefetch(chunk.upcoming[k] + block * kWidth);
+    if constexpr (Last) __builtin_prefetch(chunk.upcoming[k] + first);
     V blocks[B];
     unroll<B>([&](auto b) FF_INLINE_LAMBDA { blocks[b] = load<double>(f + (block + b) * kWidth); });
-    unroll<R * B>([&](auto e) FF_INLINE_LAMBDA { totals[e] += f[first + e / B] * blocks[e % B]; });
+    unroll<R * B>([&](auto e) FF_INLINE_LAMBDA {
+      totals[e] += (Last && e / B == R - 1 ? chunk.targets[k] : f[first + e / B]) * blocks[e % B];
+    });
+    unroll<kTurns>([&](auto t) FF_INLINE_LAMBDA {
+      totals[R * B + t] += blocks[0] * shuffle<rotated<t>>(blocks[0], blocks[0]);
+    });
   }
-  unroll<R * B>([&](auto e) FF_INLINE_LAMBDA {
-    double* target = gram + (first + e / B) * stride + (block + e % B) * kWidth;
+  unroll<R * B + kTurns>([&](auto e) FF_INLINE_LAMBDA {
+    double* target = e < R * B ? gram + (first + e / B) * stride + (block + e % B) * kWidth
+                               : gram + (block * kWidth + e - R * B) * stride + block * kWidth;
     store(target, fresh ? totals[e] : totals[e] + load<double>(target));
   });
 }
 
-void add_gram(const double* chunk, Index count, Index stride, Index size, bool fresh,
-              double* gram) {
-  static constexpr auto kTiles = []<int... I>(std::integer_sequence<int, I...>) {
-    return std::array{gram_tile<I / kTileBlocks + 1, I % kTileBlocks + 1>...};
-  }(std::make_integer_sequence<int, kWidth * kTileBlocks>());
-  for (Index first = 0; first < size; first += kWidth) {
-    const Index rows = std::min<Index>(kWidth, size - first), blocks = first / kWidth + 1;
-    for (Index block = 0; block < blocks; block += kTileBlocks) {
-      kTiles[(rows - 1) * kTileBlocks + std::min<Index>(kTileBlocks, blocks - block) - 1](
-          chunk, count, stride, first, block, fresh, gram);
+// The tiles that cover a Gram matrix of one size, and where each packed entry ends up.
+class GramPlan {
+ public:
+  explicit GramPlan(Index size) : stride(round_up(size, kWidth)) {
+    static constexpr auto kLastTiles = []<int... I>(std::integer_sequence<int, I...>) {
+      return std::array{std::array{gram_tile<I + 1, 1, true, false>,
+                                   gram_tile<I + 1, 2, true, false>,
+                                   gram_tile<I + 1, 2, true, true>}...};
+    }(std::make_integer_sequence<int, kWidth>());
+    const Index last = (size - 1) / kWidth;
+    for (Index group = 0; group < last; ++group) {
+      if (group + 1 < last) steps_.push_back({gram_tile<0, 1, false, true>, 0, group});
+      for (Index block = 0; block < group; block += 2) {
+        steps_.push_back({block + 1 < group ? gram_tile<kWidth, 2, false, false>
+                                            : gram_tile<kWidth, 1, false, false>,
+                          group * kWidth, block});
+      }
+    }
+    const auto& tiles = kLastTiles[(size - 1) % kWidth];
+    steps_.push_back({tiles[last > 0 ? 2 : 0], last * kWidth, std::max<Index>(last - 1, 0)});
+    for (Index block = 0; block + 1 < last; block += 2)
+      steps_.push_back({tiles[block + 2 < last], last * kWidth, block});
+
+    for (Index a = 0; a < size; ++a) {
+      for (Index b = 0; b <= a; ++b) {
+        const Index corner = a / kWidth * kWidth, turn = a - b;
+        places.push_back(b < corner || corner == last * kWidth ? a * stride + b
+                         : turn <= kWidth / 2                  ? (corner + turn) * stride + b
+                                              : (corner + kWidth - turn) * stride + a);
+      }
     }
   }
-}
+
+  void add(const Chunk& chunk, bool fresh, double* gram) const {
+    for (const Step& step : steps_) step.tile(chunk, stride, step.first, step.block, fresh, gram);
+  }
+
+  const Index stride;
+  std::vector<Index> places;
+
+ private:
+  struct Step {
+    void (*tile)(const Chunk&, Index, Index, Index, bool, double*);
+    Index first, block;
+  };
+  std::vector<Step> steps_;
+};
 
 // Replaces a packed positive definite matrix by minus its inverse, one pivot at a time.
 void sweep_pivots(V* a, Index size, V* column) {
@@ -89,9 +149,9 @@ class Solver {
         p_(problem),
         size_(problem.size),
         entries_(triangle(size_ + 1)),
-        blocks_(ceil_div(size_ + 1, kWidth)),
-        chunk_(kChunk * blocks_),
-        gram_((size_ + 1) * blocks_),
+        plan_(size_ + 1),
+
+        gram_((size_ + 1) * plan_.stride / kWidth),
         spread_sum_(ceil_div(entries_, kWidth)),
         data_(entries_),
         spread_(entries_),
@@ -117,35 +177,47 @@ class Solver {
     return reinterpret_cast<double*>(vectors.data());
   }
 
-  void gather(Index row, int lane) {
-    const Index begin = rows_.starts[row], end = rows_.starts[row + 1], stride = blocks_ * kWidth;
-    const int shift = rows_.complex;
-    const Index size = size_, feature_stride = p_.feature_stride;
-    const S* values = static_cast<const S*>(rows_.values);
+  // Sets the pointers and targets of `count` observations, and the pointers of a few more.
+  template <int Shift>
+  void locate(Index first, Index count) {
+    const S* values = static_cast<const S*>(rows_.values) + first;
     const std::int32_t* columns = rows_.columns;
-    const double* features = p_.features;
-    V target_lane{};
-    target_lane[size % kWidth] = 1;
+    const double* table = p_.features;
+    const Index size = size_, stride = p_.feature_stride,
+                known = std::min(count + kLead, (rows_.starts[rows_.rows] << Shift) - first);
+    for (Index k = 0; k < count; k += 8) {
+      __builtin_prefetch(values + k + 4 * kChunk, 0, 2);
+      __builtin_prefetch(columns + ((first + k) >> Shift) + 4 * kChunk, 0, 2);
+    }
+#pragma omp simd
+    for (Index k = 0; k < known; ++k)
+      features_[k] =
+          table +
+          ((Index(columns[(first + k) >> Shift]) << Shift) + ((first + k) & Shift)) * stride;
+    std::fill(features_ + known, features_ + count + kLead, table);
+    for (Index k = 0; k < count; ++k)
+      targets_[k] = values[k] * features_[k][size + 1] + features_[k][size];
+  }
+
+  void gather(Index row, int lane) {
+    const Index begin = rows_.starts[row], end = rows_.starts[row + 1], size = size_;
+    const int shift = rows_.complex;
+    V squares{};
     Index first = begin << shift;
     do {
       const Index count = std::min(kChunk, (end << shift) - first);
-      double* out = numbers(chunk_);
-      for (Index e = first; e < first + count; ++e, out += stride) {
-        const double* f =
-            features + ((Index(columns[e >> shift]) << shift) + (e & shift)) * feature_stride;
-        Index j = 0;
-        for (; j + kWidth < stride; j += kWidth) store(out + j, load<double>(f + j));
-        store(out + j, load<double>(f + j) + values[e] * f[size + 1] * target_lane);
-      }
-      add_gram(numbers(chunk_), count, stride, size + 1, first == begin << shift, numbers(gram_));
+      shift ? locate<1>(first, count) : locate<0>(first, count);
+      plan_.add({features_, features_ + kLead, targets_, count}, first == begin << shift,
+                numbers(gram_));
+      for_each_vector<double>(count, [&](Index k, auto lanes) FF_INLINE_LAMBDA {
+        const V t = load<double>(targets_ + k, lanes);
+        squares += t * t;
+      });
       first += count;
     } while (first < end << shift);
-
-    double* target = numbers(data_) + lane;
-    for (Index a = 0; a <= size; ++a) {
-      const double* source = numbers(gram_) + a * stride;
-      for (Index b = 0; b <= a; ++b, target += kWidth) *target = source[b];
-    }
+    numbers(gram_)[plan_.places.back()] = sum(squares);
+    for (Index e = 0; e < entries_; ++e)
+      numbers(data_)[e * kWidth + lane] = numbers(gram_)[plan_.places[e]];
     if (p_.spreads && p_.spread_stride) gather_spreads(begin, end, lane);
     for (Index a = 0; a < size; ++a) numbers(theta_)[a * kWidth + lane] = p_.means[row * size + a];
     counts_[lane] = end - begin;
@@ -188,7 +260,7 @@ class Solver {
       right_[a] -= data_[own + a] + spread_[own + a] + noise * p_.prior_pull[a];
     sweep_pivots(system_.data(), size, scratch_.data());
     multiply(system_.data(), right_.data(), size, step_.data());
-    for (Index a = 0; a < size; ++a) theta_[a] += step_[a];
+    for (Index a = 0; a < size; ++a) theta_[a] += p_.relaxation * step_[a];
 
     V scores[kScores];
     scores[kChange] = -inner(step_.data(), right_.data(), size);
@@ -219,8 +291,11 @@ class Solver {
 
   const SparseRows rows_;
   const Regression p_;
-  const Index size_, entries_, blocks_;
-  std::vector<V> chunk_, gram_, spread_sum_;
+  const Index size_, entries_;
+  const GramPlan plan_;
+  const double* features_[kChunk + kLead];
+  double targets_[kChunk];
+  std::vector<V> gram_, spread_sum_;
   std::vector<V> data_, spread_, system_, theta_, right_, step_, scratch_;  // a row in each lane
   V counts_{}, weights_ = broadcast(1.0);
 };

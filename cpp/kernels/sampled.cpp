@@ -28,9 +28,22 @@ FF_INLINE void group_of_dots(Index width, const A& a, const B& b, const Term& te
 constexpr auto kProduct = [](auto a, auto b) FF_INLINE_LAMBDA { return a * b; };
 
 template <class T>
-void sampled_product(const T* u, const T* v, Index width, bool complex, const Index* rows,
-                     const Index* cols, Index count, T* out) {
+Index sampled_product(Bundle<const T> left, Bundle<const T> right, bool complex, const Index* rows,
+                      const Index* cols, Index count, T* out) {
+  constexpr Index kAhead = 3 * kGroup;
+  const T *u = left.data, *v = right.data;
+  const Index width = left.stride;
+  Index checked = 0;
   for (Index first = 0; first < count; first += kGroup) {
+    for (const Index end = std::min(count, first + kAhead); checked < end; ++checked) {
+      if (size_t(rows[checked]) >= size_t(left.count) ||
+          size_t(cols[checked]) >= size_t(right.count))
+        return checked;
+      for (const T* line : {u + rows[checked] * width, v + cols[checked] * width}) {
+        __builtin_prefetch(line);
+        __builtin_prefetch(line + width - 1);
+      }
+    }
     const Index last = std::min<Index>(kGroup, count - first) - 1;
     const auto a = [&](Index k)
                        FF_INLINE_LAMBDA { return u + rows[first + std::min(k, last)] * width; };
@@ -52,6 +65,7 @@ void sampled_product(const T* u, const T* v, Index width, bool complex, const In
     for (Index k = 0; k <= last; ++k)
       out[2 * (first + k)] = real[k], out[2 * (first + k) + 1] = imaginary[k];
   }
+  return count;
 }
 
 template <class S>
@@ -90,7 +104,7 @@ void row_residuals(const SparseRows& rows, const RowResiduals& shared) {
         tallies[kEnergy] = r * r;
         if (p.row_limits)
           r = trim<double>(ones<double>(lanes) > 0 ? r : broadcast<double>(NAN),
-                           load<double>(limits + k, lanes), tallies);
+                           load<double>(limits + k, lanes), p.clip, tallies);
         unroll<kTallies>([&](auto t) FF_INLINE_LAMBDA { totals[t] += tallies[t]; });
         store(residuals + k, r);
       });

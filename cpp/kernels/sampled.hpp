@@ -24,6 +24,7 @@ struct Regression {
   Index spread_stride;
   const double *prior_precision, *prior_pull;  // the pull is the precision times the mean
   double noise;                                // the variance at weight 1
+  double relaxation;                           // the change in the means is multiplied by this
   const double* weights;                       // by row
   double* means;                               // by row; read, then replaced
   double* covariances;                         // by row
@@ -44,6 +45,7 @@ struct RowResiduals {
   double* sums;  // by row, of `width`; may be null
   // Optional: only residuals within max(row limit, column limit) count.
   const double *row_limits = nullptr, *column_limits = nullptr;
+  bool clip = false;            // the others are clipped rather than dropped
   double* tallies = nullptr;    // by row; optional
   double* residuals = nullptr;  // of all entries from the first row on; optional
 };

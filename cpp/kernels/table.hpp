@@ -59,26 +59,27 @@ struct PrecisionKernels {
 
   // Complex arrays of `size` entries; by the mask's Storage, single or double.
   // With m = gain * mask:  field = m * x;  sum += conj(m) * field and, if asked for,
-  // power += |m|^2 in both parts. A `fresh` sum and power are overwritten.
+  // power += weight |m|^2 in both parts. A `fresh` sum and power are overwritten.
   void (*modulate[2])(const void* mask, double gain, const double* x, T* field, Index size);
   void (*demodulate[2])(const void* mask, double gain, const T* field, bool fresh, T* sum, T* power,
-                        Index size);
+                        double weight, Index size);
   // The loss of a block whose two components alternate.
   Sums (*interleaved_loss)(const Loss&, const Block<T>&);
   // out += step * scale * sum(sums) / (sum(powers) + damping); all but `sums` may be null.
   void (*gather)(Bundle<const T> sums, const T* powers, const double* damping, const double* scale,
                  double step, double* out, Index size);
 
-  // out[k] = u[rows[k]] . conj(v[cols[k]]), for contiguous rows of `width` real numbers.
-  void (*sampled_product)(const T* u, const T* v, Index width, bool complex, const Index* rows,
-                          const Index* cols, Index count, T* out);
+  // out[k] = u[rows[k]] . conj(v[cols[k]]), for rows that are not padded. Returns `count`, or the
+  // first k that is out of range.
+  Index (*sampled_product)(Bundle<const T> u, Bundle<const T> v, bool complex, const Index* rows,
+                           const Index* cols, Index count, T* out);
 
   // By Storage. Gaps and padding become NaN.
   void (*load_tile[kStorageCount])(const TileSource&, Bundle<T> tile);
-  // Zeroes the entries beyond max(row limit, column limit), and adds to the tallies: those of a row
-  // are adjacent, those of the columns are a bundle.
+  // Zeroes or clips the entries beyond max(row limit, column limit), and adds to the tallies: those
+  // of a row are adjacent, those of the columns are a bundle.
   void (*trim_tile)(Bundle<T> tile, Index length, const T* row_limits, const T* column_limits,
-                    double* row_tallies, Bundle<T> column_tallies);
+                    bool clip, double* row_tallies, Bundle<T> column_tallies);
   // The largest magnitude after `rank` others, or 0; NaN is skipped, and pads the array.
   T (*largest_after)(const T* values, Index size, Index rank, T guess);
 };

@@ -30,7 +30,7 @@ void load_tile(const TileSource& shared, Bundle<T> tile) {
 }
 
 template <class T>
-void trim_tile(Bundle<T> tile, Index length, const T* row_limits, const T* column_limits,
+void trim_tile(Bundle<T> tile, Index length, const T* row_limits, const T* column_limits, bool clip,
                double* row_tallies, Bundle<T> column_tallies) {
   Index i = 0;
   const auto strips = [&](auto R) FF_INLINE_LAMBDA {
@@ -45,7 +45,8 @@ void trim_tile(Bundle<T> tile, Index length, const T* row_limits, const T* colum
         unroll<R>([&](auto r) FF_INLINE_LAMBDA {
           T* place = tile.data + (i + r) * tile.stride + j;
           Vec<T> tallies[kTallies];
-          store(place, trim<T>(load<T>(place), max(limit, broadcast(row_limits[i + r])), tallies));
+          store(place,
+                trim<T>(load<T>(place), max(limit, broadcast(row_limits[i + r])), clip, tallies));
           unroll<kTallies>([&](auto t) FF_INLINE_LAMBDA {
             by_row[4 * r + t] += tallies[t], by_column[t] += tallies[t];
           });

@@ -58,12 +58,14 @@ CompletionResult complete(Samples& samples, const MatrixRequest& request) {
   }
 
   // What is reported is the misfit of the estimate itself, in the user's units.
-  Variational final(samples, job.model->rows.uses_offset, job.model->cols.uses_offset);
-  final.adopt(estimate);
   const Vector sizes = (job.units.scale / job.units.common).cwiseAbs2();
-  const double error =
-      squared_errors(final.layout, samples.cols, final.cols, final.rows).dot(sizes);
-  job.monitor.count_passes(1);
+  double error = job.model->squared_error;
+  if (request.psd || job.units.by_column || !job.model->error_is_exact || job.monitor.halted()) {
+    Variational final(samples, job.model->rows.uses_offset, job.model->cols.uses_offset);
+    final.adopt(estimate);
+    error = squared_errors(final.layout, samples.cols, final.cols, final.rows).dot(sizes);
+    job.monitor.count_passes(1);
+  }
 
   const Variational& model = *job.model;
   double noise = 0;  // over the entries, in the user's units

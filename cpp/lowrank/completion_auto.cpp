@@ -1,6 +1,7 @@
 // method="auto": grow the rank while new components survive; and if the entries are so few that
 // what looks like noise may be a failure to fit, anneal.
 #include <cmath>
+#include <utility>
 
 #include "lowrank/completion.hpp"
 
@@ -27,10 +28,21 @@ class Fitter {
     } else {
       add_components(request_.rank ? most_ : std::min(most_, kFirstRank));
     }
+    // The last sweep is left for after the choice of offsets, which needs one anyway.
+    slack_ = 100;
     fit_and_grow();
+    slack_ = 1;
     drop_idle_offsets();
+    if (!job_.is_exact() && model().squared_error <= 100 * job_.exact_error()) fit_and_grow();
     if (!job_.is_exact() && request_.noise.value_or(0) == 0 && request_.start != Start::kGiven)
       anneal();
+    // Only now: a missing component looks like uneven noise, and weights would hide it.
+    if (!request_.noise && model().noise > 1e-12 && !job_.is_exact() &&
+        model().has_uneven_noise()) {
+      rows_weighted_ = true;
+      converge(8);
+      fit_and_grow();
+    }
     // A halt or a pruning may have left the beliefs without covariances.
     if (model().rows.covariances.cols() == 0 || model().cols.covariances.cols() == 0)
       job_.monitor.count_passes(model().sweep(Spread::kUsual));
@@ -38,6 +50,8 @@ class Fitter {
 
  private:
   Variational& model() { return *job_.model; }
+
+  bool is_exact() { return model().squared_error <= slack_ * job_.exact_error(); }
 
   void resume() {
     Factors start = job_.units.from_user(request_.init);
@@ -65,8 +79,11 @@ class Fitter {
   void add_components(Index count) {
     model().grow(count, model().noise, job_.random);
     noise_at_last_loss_ = 0;
-    for (int sweep = 0; sweep < 3 && job_.monitor.may_continue(); ++sweep)
+    for (int sweep = 0; sweep < 3 && job_.monitor.may_continue(); ++sweep) {
       job_.step(model().sweep(Spread::kNone));
+      model().noise =
+          std::clamp(model().likely_noise(), std::min(least_noise_, model().noise), model().noise);
+    }
   }
 
   bool may_grow() {
@@ -78,7 +95,7 @@ class Fitter {
   }
 
   void fit_and_grow() {
-    for (converge(); !job_.is_exact() && may_grow() && job_.monitor.may_continue(); converge()) {
+    for (converge(); !is_exact() && may_grow() && job_.monitor.may_continue(); converge()) {
       ++growths_;
       resumed_ = false;
       add_components(
@@ -87,31 +104,42 @@ class Fitter {
   }
 
   // Until the data fit exactly, or the estimate settles, or it is time to try more components.
-  void converge() {
+  void converge(int reweighings = 0) {
     Variational& m = model();
-    for (int calm = 0, slow = 0; calm < 2 && job_.monitor.may_continue();) {
-      const double passes = m.sweep(m.cheapest_spread()), before = m.noise;
+    double mark = INFINITY;
+    for (int calm = 0, slow = 0, sweeps = 0; calm < 2 && job_.monitor.may_continue();) {
+      const double passes = m.sweep(m.cheapest_spread(), m.best_relaxation()), before = m.noise;
       if (!job_.step(passes)) return;
-      if (slow >= 2 && !request_.noise && m.noise > 1e-9) m.learn_weights();
+      // A noisy column left at full weight would be given a component of its own.
+      if (reweighings-- > 0) {
+        m.learn_weights(true);
+      } else if (!request_.noise && !rows_weighted_ && sweeps < 12 && well_sampled()) {
+        m.noise > 1e-10 && m.likely_noise() > 0.3 * m.noise
+            ? m.learn_weights(false)
+            : void(m.cols.weights = m.cols.weights.cwiseSqrt());
+      }
       m.noise = std::max(m.likely_noise(), least_noise_);
       m.learn_priors();
       const Index lost = m.prune(negligible());
       if (lost) noise_at_last_loss_ = m.noise;
-      if (job_.is_exact() && !lost) return;
-      if (m.noise < 1e-9) {
-        m.rows.weights.setOnes();
-        m.cols.weights.setOnes();
-      }
+      if (is_exact() && !lost) return;
       const double fall = std::abs(std::log(m.noise / before));
       slow = fall < 0.05 ? slow + 1 : 0;
-      if (slow >= 4 && noise_at_last_loss_ == 0 && may_grow()) return;
-      const bool settled = m.change < kPatience * m.variance && fall < 1e-3;
+      if (slow >= 3 && reweighings <= 0 && may_grow()) return;
+      const bool settled = m.change <= kPatience * m.variance && fall < 1e-3;
       const bool at_rounding =
           slow >= 2 &&
           m.squared_error < square(1e3 * job_.samples.precision()) * job_.units.energy &&
           m.change > 0.1 * m.squared_error;
-      calm = !lost && (settled || at_rounding) ? calm + 1 : 0;
+      calm = !lost && reweighings <= 0 && (settled || at_rounding) ? calm + 1 : 0;
+      if (is_drifting(++sweeps, mark)) return;
     }
+  }
+
+  // Factors can trade places for ever, to no gain.
+  bool is_drifting(int sweeps, double& mark) {
+    return sweeps % 50 == 0 &&
+           std::abs(std::log(std::exchange(mark, model().noise) / model().noise)) < 2e-3;
   }
 
   // The mean square of a component that noise alone would give, and of one that is as good as gone.
@@ -132,10 +160,13 @@ class Fitter {
     whole = absorb_offsets(whole);
     const Vector values = whole.balance(most_) / std::sqrt(double(rows_) * cols_);
     const double floor = std::max(
-        {std::min(chance(), 0.02 * model().noise), 100 * job_.exact_error() / job_.samples.size()});
+        {std::min(chance(), 0.02 * model().noise), 1e3 * job_.exact_error() / job_.samples.size()});
     const Index needed =
         (values.array().square() > std::max(floor, well_sampled() ? chance() : 0)).count();
-    if (needed > (request_.rank && job_.is_exact() ? most_ : model().layout.rank)) return;
+    if (needed > (request_.rank && model().squared_error <= 100 * job_.exact_error()
+                      ? most_
+                      : model().layout.rank))
+      return;
 
     whole.balance(std::max(needed, model().layout.rank));
     job_.units.uncentre(job_.samples);
@@ -156,7 +187,12 @@ class Fitter {
   void anneal() {
     const Index rank = request_.rank.value_or(std::min(most_, model().layout.rank + 1));
     const double oversampling = job_.oversampling(rank);
-    if (oversampling > 4 || oversampling <= 1 || job_.monitor.halted()) return;
+    if (oversampling > (request_.rank ? 4 : 3) || oversampling <= 1 || job_.monitor.halted())
+      return;
+    // A failure to fit leaves its misfit in a few lines.
+    if (oversampling > 1.7 && model().layout.rank >= request_.rank.value_or(0) &&
+        !model().has_uneven_noise())
+      return;
     Variational first = std::move(model());
     const Matrix centre = job_.units.centre;
     const bool offsets = request_.offsets.value_or(false) && first.layout.has_offset;
@@ -192,8 +228,9 @@ class Fitter {
   const double least_noise_;
   double noise_at_last_loss_ =
       0;  // when a component was last pruned; 0 if none since the last growth
+  double slack_ = 1;
   int growths_ = 0;
-  bool resumed_ = false;
+  bool resumed_ = false, rows_weighted_ = false;
 };
 
 }  // namespace

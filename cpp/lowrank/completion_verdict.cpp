@@ -29,17 +29,24 @@ struct Graph {
 
 // The groups of lines that entries link, and that hold enough of them to have a fit of their own.
 Index count_islands(const Graph& graph, Index rank) {
-  std::vector<bool> seen(graph.size());
-  std::vector<Index> queue;
+  std::vector<char> seen(graph.size());
+  std::vector<Index> queue, stack;
   Index islands = 0, unseen = graph.size();
   for (Index root = 0; root < graph.size(); ++root) {
     if (seen[root]) continue;
-    queue = {root};
+    // Depth first, which reaches every line of a well-sampled matrix after reading few of them.
+    queue = stack = {root};
     seen[root] = true;
     --unseen;
-    for (size_t next = 0; next < queue.size() && unseen > 0; ++next) {
-      graph.for_each_neighbour(queue[next], [&](Index line) {
-        if (!seen[line]) seen[line] = true, --unseen, queue.push_back(line);
+    while (!stack.empty() && unseen > 0) {
+      const Index from = stack.back();
+      stack.pop_back();
+      graph.for_each_neighbour(from, [&](Index line) {
+        if (seen[line]) return;
+        seen[line] = true;
+        --unseen;
+        queue.push_back(line);
+        stack.push_back(line);
       });
     }
     Index entries = 0;
@@ -48,6 +55,39 @@ Index count_islands(const Graph& graph, Index rank) {
                entries > 0.01 * graph.samples.rows.entries();
   }
   return islands;
+}
+
+// The entries across the weakest division into two large groups, by the sign of a random vector
+// that has been averaged over neighbours again and again.
+std::optional<Index> weakest_link(const Graph& graph, Random random) {
+  const Samples& samples = graph.samples;
+  const Index rows = samples.rows.count;
+  Vector level = random_vector(graph.size(), random), degrees(graph.size());
+  for (Index line = 0; line < graph.size(); ++line) degrees[line] = graph.degree(line);
+  for (int round = 0; round < 12; ++round) {
+    level.array() -= level.tail(samples.cols.count).dot(degrees.tail(samples.cols.count)) /
+                     samples.cols.entries();
+    for (const Index shift : {Index(0), rows}) {
+      (shift ? samples.cols : samples.rows).in_parallel(2, 10, [&](Range range) {
+        for (Index line = range.begin + shift; line < range.end + shift; ++line) {
+          double sum = 0;
+          graph.for_each_neighbour(line, [&](Index other) { sum += level[other]; });
+          level[line] = sum / std::max(1.0, degrees[line]);
+        }
+      });
+    }
+    // Two groups would have kept their difference, which starts with a norm near 1.
+    if (level.tail(samples.cols.count).norm() < 3e-3) return std::nullopt;
+  }
+  Index across = 0, volume = 0;
+  for (Index row = 0; row < rows; ++row) {
+    volume += level[row] > 0 ? graph.degree(row) : 0;
+    graph.for_each_neighbour(
+        row, [&](Index other) { across += (level[row] > 0) != (level[other] > 0); });
+  }
+  if (std::min(volume, samples.rows.entries() - volume) < 0.05 * samples.rows.entries())
+    return std::nullopt;
+  return across;
 }
 
 // A line with no more entries than unknowns can be fitted whatever the rest, so it checks nothing.
@@ -146,8 +186,23 @@ std::optional<std::string> find_ambiguity(Completion& job) {
         "are unknown; observe some that link them",
         islands);
   }
+  // Each group's factors can be mixed by any matrix, which takes rank^2 entries to pin down.
+  if (const auto link = exact || rank == 0 ? std::nullopt : weakest_link(graph, job.random.fork());
+      link && *link < 2 * rank * rank) {
+    return format(
+        "only %td entries link two groups of rows and columns, where rank %td takes over %td, so "
+        "those between the groups are unknown; observe more of them",
+        *link, rank, 2 * rank * rank);
+  }
   const bool regularised = job.request.method.name == "auto";
-  if (!exact && regularised) return std::nullopt;
+  if (!exact && regularised) {
+    const double used = model.variance / model.noise / samples.size();
+    if (used < 0.62) return std::nullopt;
+    return format(
+        "a fit of rank %td uses up %.0f%% of the entries, over 62%%, so its misfit of %.3g may be "
+        "a wrong local minimum rather than noise; observe more entries, or lower the rank",
+        rank, 100 * std::min(used, 1.0), residual);
+  }
 
   const Core core = find_core(graph, unknowns);
   const double needed = double(unknowns) * (core.lines - unknowns);

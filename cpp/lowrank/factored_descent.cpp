@@ -30,7 +30,7 @@ class Descent {
     return [this, plain = smooth_rule(method_, objective, {length, 1 / top_, problem_.precision},
                                       random)](const Vector& x, Vector& next) {
       Misfit misfit = plain(x, next);
-      misfit.level = last_.level;
+      if (last_.level != last_.residual) misfit.level = last_.level;
       if (method_.name == "projected-gd") clip_rows(next);
       return misfit;
     };

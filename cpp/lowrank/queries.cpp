@@ -8,32 +8,22 @@
 #include "runtime/team.hpp"
 
 namespace ff {
-namespace {
-
-constexpr Index kStrip = 1024;
-
-void check_range(const Index* indices, Index count, Index size, const char* name) {
-  Index signs = 0;
-  for (Index k = 0; k < count; ++k) signs |= indices[k] | Index(size_t(size) - 1 - indices[k]);
-  if (signs >= 0) return;
-  const Index wrong =
-      *std::find_if(indices, indices + count, [&](Index i) { return i < 0 || i >= size; });
-  throw std::out_of_range(
-      format("%s holds %td; expected positions from 0 to %td", name, wrong, size - 1));
-}
-
-}  // namespace
 
 template <class T>
 void sampled_product(const T* u, Index rows, const T* v, Index cols, Index width, bool complex,
                      const Index* i, const Index* j, Index count, T* out) {
-  parallel_ranges(count, 8 * kStrip, [&](Range range) {
+  constexpr Index kStrip = 1 << 13;
+  parallel_ranges(count, kStrip, [&](Range range) {
     for (Index first = range.begin; first < range.end; first += kStrip) {
       const Index size = std::min(kStrip, range.end - first);
-      check_range(i + first, size, rows, "rows");
-      check_range(j + first, size, cols, "cols");
-      kernels().in<T>().sampled_product(u, v, width, complex, i + first, j + first, size,
-                                        out + first * (complex ? 2 : 1));
+      const Index k = first + kernels().in<T>().sampled_product({u, width, rows}, {v, width, cols},
+                                                                complex, i + first, j + first, size,
+                                                                out + first * (complex ? 2 : 1));
+      if (k < first + size) {
+        throw std::out_of_range(
+            format("rows and cols hold (%td, %td); expected positions from (0, 0) to (%td, %td)",
+                   i[k], j[k], rows - 1, cols - 1));
+      }
       checkpoint();
     }
   });

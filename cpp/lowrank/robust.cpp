@@ -38,9 +38,22 @@ std::optional<std::string> find_ambiguity(const Separation& job) {
         "degrees of freedom; it takes 1.5 times that: lower the rank",
         job.kept(), job.rank(), job.unknowns());
   }
-  if (job.rank() == 0 && exact && share > 0 && request.rank) {
+  const auto spoiled = [](const Matrix& sums, const Vector& seen) {
+    return double((Separation::tally(sums, kKept).array() < seen.array()).count());
+  };
+  const bool is_block = 2 * share * observed > spoiled(job.trimmed.rows, job.observed.rows) *
+                                                   spoiled(job.trimmed.cols, job.observed.cols);
+  if (job.rank() == 0 && exact && share > 0 && (request.rank || is_block)) {
     return "most entries are exactly zero, so the others could be outliers or a sparse matrix of "
            "low rank; the split is not identifiable";
+  }
+  const double fitted = std::sqrt(std::max(0.0, square(job.size) - square(job.misfit())));
+  if (const double error = job.misfit() * std::sqrt(job.unknowns() / job.kept());
+      !exact && request.method.name == "auto" && (job.rank() == 0 || error > 0.5 * fitted)) {
+    return format(
+        "no low-rank part stands clear of the rest (rank %td, misfit %.3g): over about 40%% of the "
+        "entries are outliers, or the noise is too strong",
+        job.rank(), misfit);
   }
   for (const bool by_rows : {true, false}) {
     if (job.rank() == 0) break;

@@ -1,6 +1,7 @@
 // method="auto": scaled gradient steps on the kept residuals, with a limit for each row and column
 // that follows its own misfit. It starts at rank 0, and looks for more components when it stalls.
 #include <cmath>
+#include <utility>
 
 #include "lowrank/robust_search.hpp"
 
@@ -12,7 +13,8 @@ using Math = Algebra<double>;
 // Limits in geometric means of the misfit, which is 0.53 standard deviations of normal noise.
 // Unlike a median, that can be summed in the same pass, and unlike a mean it barely feels the
 // outliers.
-constexpr double kLimit = 7, kTightLimit = 3;
+constexpr double kLimit = 7, kTightLimit = 3, kTightestLimit = 1.25;
+constexpr double kLag = 3;  // in usual levels
 constexpr int kSearchRounds = 4;
 constexpr Index kMaxFoundRank = 200;
 
@@ -36,15 +38,17 @@ struct Levels {
     }
     worst = of_line.maxCoeff(&worst_line);
     usual = sample.empty() ? worst : quantile(sample, 0.5);
-    weights = (5 * usual / of_line.array().max(5 * usual)).square();
+    weights = (kLag * usual / of_line.array().max(kLag * usual)).square();
   }
 
-  // A line that lags far behind is stuck among its outliers, and a tighter limit can free it.
-  Vector limits(double floor, double factor) const {
-    return (of_line.array() > 30 * usual)
-        .select(std::min(factor, kTightLimit) * of_line, factor * of_line)
+  // Lines over `lag` times the usual level get the `tight` factor.
+  Vector limits(double floor, double lag, double tight) const {
+    return (of_line.array() > lag * usual)
+        .select(tight * of_line, kLimit * of_line)
         .cwiseMax(floor);
   }
+
+  double mean() const { return of_line.mean(); }
 };
 
 class Separator {
@@ -60,26 +64,57 @@ class Separator {
     begin();
     for (bool done = false; !done && job_.monitor.may_continue();) {
       pass();
-      const double before = level_;
+      const double before = level_, spread_before = spread_;
       take_levels();
       if (!job_.step()) break;
       if (level_ < 1e3 * job_.data.precision * job_.size) job_.data.sharpen();
-      if (is_exact()) break;
+      if (squeeze_ == Squeeze::kNone && is_exact()) {
+        if (try_lower_rank()) continue;
+        break;
+      }
       const double change = descend();
-      idle_ = level_ > 0.8 * before && level_ < 1.25 * before ? idle_ + 1 : 0;
+      idle_ = level_ > 0.8 * before && level_ < 1.25 * before && spread_ > 0.8 * spread_before
+                  ? idle_ + 1
+                  : 0;
+      const bool steady =
+          std::abs(level_ / before - 1) < 0.01 && std::abs(spread_ / spread_before - 1) < 0.01;
       const bool settled =
-          change < 0.02 * square(job_.misfit()) * std::max(1.0, job_.unknowns()) * kPatience &&
-          std::abs(level_ / before - 1) < 0.01;
-      if (search_) {
+          steady && change < 1e-3 * square(2 * level_) * std::max(1.0, job_.unknowns());
+      if (spread_ < 0.95 * best_spread_)
+        best_spread_ = spread_, best_at_ = job_.monitor.iterations();
+      const bool stuck = job_.monitor.iterations() > best_at_ + kMaxIdle;
+      if (trial_ && (stuck || (idle_ >= 4 && level_ > 0.02 * trial_->size)) && abandon_trial())
+        continue;
+      if (stuck && squeeze_ == Squeeze::kNone) {
+        done = true;
+      } else if (job_.monitor.iterations() == 2 && job_.kept() < 0.88 * job_.observed.rows.sum() &&
+                 !frozen_) {
+        search_.reset();
+        squeeze(Squeeze::kAll);
+      } else if (search_) {
         if (search_->rounds() == kSearchRounds) add_components();
-      } else if (may_grow() && (idle_ >= 1 || job_.rank() == 0)) {
+      } else if (squeeze_ != Squeeze::kNone && tight_ > kTightestLimit) {
+        tight_ = std::max(kTightestLimit, 0.75 * tight_);
+      } else if (may_grow() && squeeze_ != Squeeze::kLaggards && (idle_ >= 1 || job_.rank() == 0)) {
         search_.emplace(
             job_,
-            std::min({request_.rank ? std::min<Index>(most_ - job_.rank() + 2, 24) : width_,
-                      smaller_side() - job_.rank()}),
+            std::min(request_.rank ? std::min<Index>(most_ - job_.rank() + 2, 24) : width_,
+                     smaller_side() - job_.rank()),
             job_.random.fork());
-      } else {
-        done = (settled || idle_ > kMaxIdle) && !try_tighter_limits();
+      } else if (squeeze_ != Squeeze::kNone) {
+        // Clipping is the slower way down once the outliers stand clear.
+        const bool collapsed = spread_ < 0.02 * squeezed_spread_;
+        calm_ = spread_ > 0.97 * spread_before ? calm_ + 1 : 0;
+        if (collapsed || calm_ >= 3) squeeze(Squeeze::kNone);
+      } else if (waited_ % 8 == 4 && request_.outlier_fraction != 0.0) {
+        ++waited_;
+        squeeze(Squeeze::kLaggards);
+      } else if (settled || (real_noise_ && idle_ > 5)) {
+        done = !try_squeezing();
+        if (done && trial_) {
+          done = !abandon_trial();
+          continue;
+        }
       }
       set_limits();
     }
@@ -88,8 +123,39 @@ class Separator {
   }
 
  private:
-  static constexpr double kPatience = 0.05;
   static constexpr int kMaxIdle = 150;
+
+  // Many outliers in a line, or in all, can pass for noise. Residuals are then clipped ever
+  // tighter for a while, which fits medians; if they were outliers, the misfit collapses.
+  enum class Squeeze { kNone, kLaggards, kAll };
+
+  void squeeze(Squeeze which) {
+    squeeze_ = which;
+    tight_ = kTightLimit;
+    idle_ = 0;
+    calm_ = 0;
+    squeezed_spread_ = spread_;
+    if (which != Squeeze::kNone) squeezed_level_ = level_, squeezed_rank_ = job_.rank();
+    if (which == Squeeze::kAll) squeezed_all_ = true;
+    if (which == Squeeze::kAll || (squeezed_all_ && request_.rank)) fruitless_level_ = INFINITY;
+  }
+
+  bool may_squeeze_laggards() const {
+    const bool lagging =
+        rows_.worst > 2 * kLag * rows_.usual || (!frozen_ && cols_.worst > 2 * kLag * cols_.usual);
+    return lagging && (squeezed_rank_ != job_.rank() || level_ < 0.3 * squeezed_level_);
+  }
+
+  bool try_squeezing() {
+    if (request_.outlier_fraction == 0.0 || real_noise_) return false;
+    const bool unexplained = request_.noise ? job_.misfit() > 1.5 * *request_.noise * job_.data.gain
+                                            : level_ > 0.05 * job_.size;
+    if (may_squeeze_laggards())
+      squeeze(Squeeze::kLaggards);
+    else if (!squeezed_all_ && unexplained && level_ > 10 * job_.exact_misfit())
+      squeeze(Squeeze::kAll);
+    return squeeze_ != Squeeze::kNone;
+  }
 
   Index smaller_side() const { return std::min(job_.data.rows, job_.data.cols); }
 
@@ -125,6 +191,7 @@ class Separator {
     rows_.update(job_.trimmed.rows, job_.observed.rows);
     if (!frozen_) cols_.update(job_.trimmed.cols, job_.observed.cols);
     level_ = rows_.usual;
+    spread_ = rows_.mean() + (frozen_ ? 0 : cols_.mean());
     const double fitted =
         Math::inner(job_.left, job_.left).cwiseProduct(Math::inner(job_.right, job_.right)).sum() /
         job_.data.rows / job_.data.cols;
@@ -135,20 +202,22 @@ class Separator {
     if (request_.outlier_fraction == 0.0) return void(job_.limits.rows.setConstant(1e30));
     const double floor =
         std::max(3.7 * request_.noise.value_or(0) * job_.data.gain, 3 * job_.exact_misfit());
-    job_.limits.rows = rows_.limits(floor, factor_);
+    const double lag = squeeze_ != Squeeze::kNone ? 0 : real_noise_ ? kLag : 30;
+    job_.limits.clip = squeeze_ != Squeeze::kNone;
+    job_.limits.rows = rows_.limits(floor, lag, tight_);
     job_.limits.cols =
-        frozen_ ? Vector(*frozen_ * job_.data.gain / 1.3) : cols_.limits(floor, factor_);
+        frozen_ ? Vector(*frozen_ * job_.data.gain / 1.3) : cols_.limits(floor, lag, tight_);
   }
 
   // The limits must have come down too, or outliers that they let in could be what is fitted
   // exactly.
   bool is_exact() {
     const double goal = job_.exact_misfit();
-    if (job_.misfit() <= goal && std::max(rows_.worst, frozen_ ? 0 : cols_.worst) <= 1e3 * goal)
-      return true;
+    const double worst = std::max(rows_.worst, frozen_ ? 0 : cols_.worst);
+    if (job_.misfit() <= goal && worst <= 1e3 * goal) return true;
     if (job_.misfit() <= goal && request_.outlier_fraction == 0.0) return true;
-    waited_ += level_ <= goal;
-    return waited_ > 40;
+    waited_ += level_ <= goal && worst > 0.95 * std::exchange(last_worst_, worst);
+    return waited_ > 30;
   }
 
   // Returns the squared change of the estimate, on the kept entries.
@@ -158,31 +227,54 @@ class Separator {
     // Best for a Marchenko-Pastur spectrum, and stable however few the entries.
     const double step = frozen_ ? 1 / (1 + rank * job_.data.rows / std::max(1.0, job_.kept()))
                                 : 1 / (1 + job_.unknowns() / std::max(1.0, job_.kept()));
-    const auto direction = [&](const Matrix& sums, const Matrix& inverse_gram,
-                               double length) -> Matrix {
-      const auto kept = Separation::tally(sums, kKept).array();
+    const auto direction = [&](const Matrix& sums, const Vector& observed,
+                               const Matrix& inverse_gram, double length) -> Matrix {
+      // A clipped entry pulls about half as hard as it would in reweighted least squares.
+      const Eigen::ArrayXd kept = job_.limits.clip
+                                      ? Vector(0.5 * (Separation::tally(sums, kKept) + observed))
+                                      : Vector(Separation::tally(sums, kKept));
       return (step * length / kept.max(std::min<double>(3 * rank, length))).matrix().asDiagonal() *
              Math::times(sums.leftCols(rank), inverse_gram);
     };
     const Matrix right_inverse =
         Math::hermitian_power(Math::inner(weighted_right_.leftCols(rank), job_.right), -1);
-    const Matrix left_step = direction(job_.trimmed.rows, right_inverse, job_.data.cols);
-    double change = left_step.cwiseProduct(job_.trimmed.rows.leftCols(rank)).sum();
+    const Matrix left_step =
+        direction(job_.trimmed.rows, job_.observed.rows, right_inverse, job_.data.cols);
+    const auto squared_change = [&](const Matrix& move, const Matrix& other, const Levels& side) {
+      return Math::inner(move, side.weights.asDiagonal() * move)
+                 .cwiseProduct(Math::inner(other, other))
+                 .sum() *
+             job_.kept() / job_.data.rows / job_.data.cols;
+    };
+    double change = squared_change(left_step, job_.right, rows_);
     if (!frozen_) {
       Matrix right_step = direction(
-          job_.trimmed.cols,
+          job_.trimmed.cols, job_.observed.cols,
           Math::hermitian_power(Math::inner(weighted_left_.leftCols(rank), job_.left), -1),
           job_.data.rows);
       // The left step has already moved the estimate within the right factor's span.
       Math::add_product(
           right_step, -1, job_.right,
           Math::times(right_inverse, Math::inner(weighted_right_.leftCols(rank), right_step)));
-      change += right_step.cwiseProduct(job_.trimmed.cols.leftCols(rank)).sum();
+      if (real_noise_) shrink_busy_columns(right_step);
+      change += squared_change(right_step, job_.left, cols_);
       job_.right += right_step;
     }
     job_.left += left_step;
-    if (!frozen_ && !search_) balance(request_.rank ? 0 : 0.5 * noise_edge());
-    return std::abs(change);
+    if (!frozen_ && !search_) balance(forced_ ? 0 : 0.5 * noise_edge());
+    return change;
+  }
+
+  // A column that fits far worse than most, such as a pixel where people linger, cannot measure its
+  // part in a faint component: least squares would fill that with the outliers. This is a ridge.
+  void shrink_busy_columns(Matrix& step) const {
+    const Vector doubt =
+        (1 / cols_.weights.array() - 1) * (2 * cols_.of_line.array()).square() * job_.data.cols;
+    for (Index k = 1; k < job_.rank(); ++k) {
+      const Eigen::ArrayXd ridge =
+          doubt / (job_.left.col(k).squaredNorm() * job_.right.col(k).squaredNorm());
+      step.col(k) = (step.col(k).array() - ridge * job_.right.col(k).array()) / (1 + ridge);
+    }
   }
 
   // The root mean square of the largest component that the present misfit could make by chance.
@@ -208,27 +300,83 @@ class Separator {
                              Math::times(left_root, svd.left.leftCols(kept)) * scale.asDiagonal());
   }
 
+  // A spare component can latch on to a patch of outliers and fit them exactly. So an exact fit is
+  // tried again without its most concentrated component, which stays out if nothing is lost.
+  bool try_lower_rank() {
+    if (trial_ && (job_.kept() < 0.97 * trial_->kept || laggard())) return abandon_trial();
+    trial_.reset();
+    if (frozen_ || trials_over_ || request_.outlier_fraction == 0.0 || job_.rank() < 2)
+      return false;
+    Index worst = 0;
+    if (kurtosis(job_.left).cwiseProduct(kurtosis(job_.right)).maxCoeff(&worst) < 20) return false;
+    const double size = job_.left.col(worst).norm() * job_.right.col(worst).norm() /
+                        std::sqrt(double(job_.data.rows) * job_.data.cols);
+    trial_ = {job_.left, job_.right, job_.limits, job_.kept(), size};
+    job_.limits.rows.setConstant(3 * size);
+    best_spread_ = INFINITY;
+    for (Matrix* factor : {&job_.left, &job_.right}) {
+      factor->col(worst) = factor->rightCols(1);
+      factor->conservativeResize(Eigen::NoChange, factor->cols() - 1);
+    }
+    balance(0);
+    search_.reset();
+    idle_ = waited_ = 0;
+    return true;
+  }
+
+  bool abandon_trial() {
+    job_.left = std::move(trial_->left);
+    job_.right = std::move(trial_->right);
+    job_.limits = std::move(trial_->limits);
+    trial_.reset();
+    best_spread_ = INFINITY;
+    squeeze(Squeeze::kNone);
+    return trials_over_ = true;
+  }
+
   bool may_grow() const {
     const bool at_declared_noise =
         job_.misfit() < 1.05 * request_.noise.value_or(0) * job_.data.gain && !request_.rank;
-    return !frozen_ && job_.rank() < most_ && level_ < 0.7 * fruitless_level_ && searches_ < 60 &&
-           !at_declared_noise && level_ > job_.exact_misfit();
+    return !frozen_ && !trial_ && job_.rank() < most_ && level_ < 0.7 * fruitless_level_ &&
+           searches_ < 60 && !at_declared_noise && level_ > job_.exact_misfit();
+  }
+
+  // Real noise, as in video, is correlated: it holds ever fainter components without end, and
+  // following them would in time absorb the outliers too. A matrix of low rank instead has a few
+  // strong ones left, or many equal ones.
+  bool is_endless_tail(const ComponentSearch::Candidates& found) {
+    if (request_.rank || request_.noise == 0.0 || job_.rank() == 0 || found.share.size() < 4)
+      return false;
+    const bool fading =
+        found.share[0] < 0.15 && found.strength[3] > 1.15 && found.share[3] < 0.8 * found.share[0];
+    tails_ = fading && job_.misfit() < 0.1 * job_.size ? tails_ + 1 : 0;
+    return fading && (job_.misfit() > 2.4 * level_ || tails_ >= 3);
   }
 
   void add_components() {
     const ComponentSearch::Candidates& found = search_->candidates();
     const Index room = std::min(most_ - job_.rank(), found.strength.size());
+    // What stands out in a few lines may be their outliers, not yet told from noise.
+    if (found.strength[0] > 1.15 && found.concentration[0] > 6 &&
+        request_.outlier_fraction != 0.0 && squeeze_ == Squeeze::kNone && may_squeeze_laggards()) {
+      search_.reset();
+      return squeeze(Squeeze::kLaggards);
+    }
     // Trimming distorts a strong component into weaker false ones, so take only the comparable.
     std::vector<Index> chosen;
-    for (Index k = 0; k < room; ++k) {
+    real_noise_ = is_endless_tail(found);
+    for (Index k = 0, usable = real_noise_ ? 0 : room; k < usable; ++k) {
       const bool clear = found.strength[k] > std::max(1.15, 0.45 * found.strength[0]);
       // A faint component on a few rows or columns is a lingering outlier, such as a person
       // standing.
       const bool spread = found.concentration[k] < 9 || found.share[k] > 0.25;
-      if (clear && (spread || request_.rank)) chosen.push_back(k);
+      if (clear && (spread || request_.rank) && found.patchiness[k] < 6) chosen.push_back(k);
     }
     // What was asked for, or the first of a matrix too small for any to stand out.
-    const Index owed = request_.rank ? room : job_.rank() == 0 && smaller_side() < 20;
+    const bool last_chance = squeezed_all_ || level_ < 0.05 * job_.size || smaller_side() < 20;
+    const Index owed = request_.rank ? (last_chance && squeeze_ == Squeeze::kNone ? room : 0)
+                                     : job_.rank() == 0 && smaller_side() < 20;
+    forced_ |= chosen.empty() && owed > 0;
     for (Index k = 0, none = chosen.empty(); none && k < owed; ++k) chosen.push_back(k);
     const Index count = std::ssize(chosen), rank = job_.rank();
     job_.left.conservativeResize(Eigen::NoChange, rank + count);
@@ -250,23 +398,8 @@ class Separator {
     idle_ = 0;
   }
 
-  // Many moderate outliers can pass for noise. If they are not noise, tighter limits make the
-  // misfit collapse; if it does not, the usual limits return.
-  bool try_tighter_limits() {
-    idle_ = 0;
-    if (factor_ == kTightLimit) {
-      factor_ = kLimit;
-      return true;
-    }
-    const bool long_tailed = job_.misfit() > 2.2 * level_ && level_ > 0.05 * job_.size;
-    if (tried_tighter_ || !(request_.noise == 0.0 || long_tailed)) return false;
-    tried_tighter_ = true;
-    factor_ = kTightLimit;
-    return true;
-  }
-
   std::optional<std::string> laggard() const {
-    if (waited_ <= 40) return std::nullopt;
+    if (level_ > 10 * job_.exact_misfit()) return std::nullopt;
     const bool is_row = frozen_ || rows_.worst >= cols_.worst;
     const Levels& side = is_row ? rows_ : cols_;
     if (side.worst < 1e4 * job_.exact_misfit()) return std::nullopt;
@@ -283,10 +416,28 @@ class Separator {
   Levels rows_, cols_;
   Matrix weighted_left_, weighted_right_;
   std::optional<ComponentSearch> search_;
-  double level_ = INFINITY, fruitless_level_ = INFINITY, factor_ = kLimit;
+  double level_ = INFINITY, spread_ = INFINITY;  // the usual level, and the mean ones
+  double last_worst_ = INFINITY, best_spread_ = INFINITY;
+  Index best_at_ = 0;
+  int idle_ = 0, waited_ = 0;  // passes without progress, and with most lines exact
+
+  double fruitless_level_ = INFINITY;
   Index width_ = 4, rank_at_last_search_ = -1;
-  int idle_ = 0, waited_ = 0, searches_ = 0;
-  bool tried_tighter_ = false;
+  int searches_ = 0, tails_ = 0;
+  bool real_noise_ = false, forced_ = false;
+
+  struct Trial {
+    Matrix left, right;
+    Limits limits;
+    double kept, size;  // the second of the component left out
+  };
+  std::optional<Trial> trial_;  // the fit to go back to
+  bool trials_over_ = false;
+
+  Squeeze squeeze_ = Squeeze::kNone;
+  double tight_ = kTightLimit, squeezed_level_ = 0, squeezed_spread_ = 0;
+  Index squeezed_rank_ = -1, calm_ = 0;
+  bool squeezed_all_ = false;
 };
 
 }  // namespace

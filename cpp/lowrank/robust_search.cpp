@@ -6,6 +6,12 @@ namespace ff {
 
 using Math = Algebra<double>;
 
+Vector kurtosis(const Matrix& columns) {
+  const Vector energy = columns.colwise().squaredNorm(),
+               fourth = columns.array().square().square().colwise().sum();
+  return columns.rows() * fourth.array() / (energy.array().square() + 1e-300);
+}
+
 ComponentSearch::ComponentSearch(const Separation& job, Index width, Random random)
     : left_(Matrix::Zero(job.data.rows, width)),
       right_(Matrix::Zero(job.data.cols, width)),
@@ -46,12 +52,9 @@ void ComponentSearch::absorb(const Separation& job) {
                          (std::sqrt(rows - rank) + std::sqrt(cols - rank));
   candidates_.share = pairs.values.cwiseMax(0) / std::max(variance * rows * cols, 1e-280) * rows *
                       cols / std::max(1.0, job.kept());
-  const auto kurtosis = [](const Matrix& m) -> Vector {
-    const Matrix unit =
-        m.colwise().norm().cwiseMax(1e-150).cwiseInverse().asDiagonal() * m.transpose();
-    return m.rows() * unit.array().square().square().rowwise().sum();
-  };
-  candidates_.concentration = kurtosis(u).cwiseMax(kurtosis(v));
+  const Vector by_row = kurtosis(u), by_column = kurtosis(v);
+  candidates_.concentration = by_row.cwiseMax(by_column);
+  candidates_.patchiness = by_row.cwiseMin(by_column);
   candidates_.left =
       row_scale_.cwiseInverse().asDiagonal() * u * (rows * cols / std::max(1.0, job.kept()));
   candidates_.right = col_scale_.cwiseInverse().asDiagonal() * v;

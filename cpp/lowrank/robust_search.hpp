@@ -7,6 +7,9 @@
 
 namespace ff {
 
+// Of each column, about zero: 3 if it is normal, more if a few entries hold most of it.
+Vector kurtosis(const Matrix& columns);
+
 class ComponentSearch {
  public:
   ComponentSearch(const Separation& job, Index width, Random random);
@@ -23,6 +26,7 @@ class ComponentSearch {
     Matrix left, right;
     Vector strength;       // singular values over the edge of the noise, descending
     Vector concentration;  // the larger kurtosis of the two vectors: 3 if normal
+    Vector patchiness;     // the smaller one; if large, the component is as sparse as outliers are
     Vector share;          // of the kept residuals' energy
   };
   const Candidates& candidates() const { return candidates_; }

@@ -129,7 +129,7 @@ Buffer<double> Features::table(bool weighted) const {
 }
 
 void update_side(const Layout& layout, const Lines& lines, Side& side, const Side& other,
-                 double noise, Spread spread) {
+                 double noise, Spread spread, double relaxation) {
   const Index size = layout.size(), entries = triangle(size + 1), padded = round_up(entries, 8);
   const Features features(layout, other, side);
   const Buffer<double> table = features.table(true);
@@ -169,7 +169,7 @@ void update_side(const Layout& layout, const Lines& lines, Side& side, const Sid
     kernels().regress[lines.storage](
         lines.view(range),
         {size, table.data(), features.stride(), spreads.data(), spread == Spread::kOwn ? padded : 0,
-         packed_precision.data(), pull.data(), noise, &side.weights[range.begin],
+         packed_precision.data(), pull.data(), noise, relaxation, &side.weights[range.begin],
          side.means.col(range.begin).data(), side.covariances.col(range.begin).data(),
          side.scores.col(range.begin).data()});
   });

@@ -75,7 +75,7 @@ enum class Spread { kNone, kUsual, kOwn };
 
 // Updates the beliefs of `side` from its lines' entries, given those of `other`.
 void update_side(const Layout& layout, const Lines& lines, Side& side, const Side& other,
-                 double noise, Spread spread);
+                 double noise, Spread spread, double relaxation = 1);
 
 // The sum over the entries of (y - mean estimate)^2, by line of `side`.
 Vector squared_errors(const Layout& layout, const Lines& lines, const Side& side,

@@ -12,12 +12,12 @@ class Decomposition {
  public:
   using Dense = MatrixOf<Scalar>;
 
-  Decomposition(const Operator& op, Index rank, bool psd, Random random, const Factors* start)
+  Decomposition(const Operator& op, Index rank, bool psd, Random random, const Dense& start)
       : op_(op),
         rank_(rank),
         psd_(psd),
-        lanczos_(op.cols, rank, std::min(round_up(rank + 1, 4), op.cols), random,
-                 start ? Dense(start->right_as<Scalar>()) : Dense()) {}
+        lanczos_(op.cols, rank, std::min(std::max<Index>(4, round_up(rank, 2)), op.cols), random,
+                 start) {}
 
   // A^H A takes one fused pass, as A alone does.
   void step() {
@@ -46,17 +46,23 @@ class Decomposition {
                  next = values.size() > rank_ ? values[rank_] : 0;
     double error = 0;
     for (Index k = 0; k < rank_; ++k) {
-      if (residuals[k] <= 8 * op_.precision * top) continue;
+      if (residuals[k] <= 8 * std::min(op_.precision, 1e-6) * top) continue;
       const double size = psd_ ? std::abs(values[k]) : std::sqrt(std::max(values[k], 0.0));
-      error += square(size * residuals[k] /
+      // The free power step of `vectors` shrinks the error by the ratio to what is left out.
+      const double left_over =
+          is_polished() && has_seen_rest() ? std::clamp(2 * next / values[k], 0.03, 1.0) : 1;
+      error += square(left_over * size * residuals[k] /
                       std::max(values[k] - next, 1e-3 * std::abs(values[k]) + 1e-300));
     }
-    return error <= square(tol) * explained() &&
-           (values.size() > lanczos_.block().cols() || error == 0);
+    return error <= square(tol) * explained() && (has_seen_rest() || error == 0);
+  }
+
+  Dense vectors() {
+    return is_polished() ? Algebra<Scalar>::basis_for(lanczos_.images()) : lanczos_.vectors();
   }
 
   Factors factors() {
-    const Dense right = lanczos_.vectors();
+    const Dense right = vectors();
     Factors result;
     if (psd_) {
       const Vector values = lanczos_.started() ? lanczos_.values().head(rank_).cwiseMax(0).eval()
@@ -72,6 +78,13 @@ class Decomposition {
   }
 
  private:
+  bool has_seen_rest() { return lanczos_.values().size() > lanczos_.block().cols(); }
+  // A power step helps only if no value is negative, and all the wanted ones are clear of rounding.
+  bool is_polished() {
+    return !psd_ && lanczos_.started() &&
+           lanczos_.values()[rank_ - 1] > std::max(1e-8, 10 * op_.precision) * lanczos_.values()[0];
+  }
+
   Dense image(const Dense& vectors) const {
     const Vector products = to_interleaved(op_.forward(flatten(vectors)), op_.rows, op_.complex);
     return as_matrix<Scalar>(products.data(), op_.rows, vectors.cols());
@@ -88,19 +101,29 @@ class Decomposition {
 Factors truncated_svd(const Operator& op, Index rank, bool psd, double tol, Monitor& monitor,
                       Random random, double energy, const Factors* start) {
   return with_field(op.complex, [&]<class S>(S) {
-    Decomposition<S> svd(op, rank, psd, random, start);
-    while (monitor.may_continue()) {
-      svd.step();
-      monitor.count_passes(1);
-      const double residual =
-          energy > 0 ? std::sqrt(std::max(0.0, 1 - svd.explained() / energy)) : 0;
-      const auto snapshot = [&] {
-        Factors now = svd.factors();
-        now.scale(1 / op.gain);
-        return now.snapshot();
-      };
-      if (!monitor.step(residual, snapshot) || svd.accurate(tol)) break;
+    const auto converge = [&](Decomposition<S>& svd, double goal, Index most) {
+      for (Index steps = 0; steps < most && monitor.may_continue(); ++steps) {
+        svd.step();
+        monitor.count_passes(1);
+        const double residual =
+            energy > 0 ? std::sqrt(std::max(0.0, 1 - svd.explained() / energy)) : 0;
+        const auto snapshot = [&] {
+          Factors now = svd.factors();
+          now.scale(1 / op.gain);
+          return now.snapshot();
+        };
+        if (!monitor.step(residual, snapshot) || svd.accurate(goal)) break;
+      }
+    };
+    MatrixOf<S> vectors;
+    if (start) vectors = start->right_as<S>();
+    if (const Operator* coarse = op.coarse(); coarse && !start && !psd) {
+      Decomposition<S> rough(*coarse, rank, psd, random.fork(), vectors);
+      converge(rough, std::max(tol, coarse->precision), 300);
+      vectors = rough.vectors();
     }
+    Decomposition<S> svd(op, rank, psd, random, vectors);
+    converge(svd, tol, std::numeric_limits<Index>::max());
     monitor.count_passes(!psd);
     return svd.factors();
   });

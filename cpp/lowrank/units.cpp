@@ -75,7 +75,8 @@ Units::Units(Samples& samples, bool centred, bool columns_may_differ) {
     const Vector overall = means.lazyProduct(shares);
     const double between = (means.colwise() - overall).colwise().squaredNorm().dot(shares) / parts;
     const double within = deviation.cwiseAbs2().dot(shares);
-    start = overall.replicate(1, cols);
+    // A mean this small costs no accuracy, and leaving it saves a pass to put it back.
+    if (overall.squaredNorm() > 0.01 * within) start = overall.replicate(1, cols);
     const bool apart = by_column || (between > 30 * within &&
                                      sizes.count.sum() >= 8 * (sizes.count.array() > 0).count());
     for (Index j = 0; apart && j < cols; ++j) {
@@ -103,7 +104,7 @@ Units::Units(Samples& samples, bool centred, bool columns_may_differ) {
 }
 
 void Units::uncentre(Samples& samples) {
-  samples.rescale(Vector::Ones(scale.size()), -centre);
+  if (centre.any()) samples.rescale(Vector::Ones(scale.size()), -centre);
   centre.setZero();
 }
 

@@ -33,7 +33,7 @@ MatrixOf<Scalar> as_hermitian(const Matrix& m, Index rank) {
 
 // Shrinks the log of each line's noise towards the common one, by the share of their spread that
 // chance explains.
-void reweigh(Side& side, const Lines& lines, double noise) {
+Vector likely_weights(const Side& side, const Lines& lines, double noise) {
   Vector levels = Vector::Zero(side.count()), trust = levels;
   for (Index line = 0; line < side.count(); ++line) {
     const double spare = lines.entries_of(line) * lines.parts() -
@@ -44,15 +44,14 @@ void reweigh(Side& side, const Lines& lines, double noise) {
     trust[line] = (spare - 1) / 2;  // the inverse variance of the log of a chi-square
   }
   const Vector shares = trust.array() / (trust.array() + 10);
-  if ((trust.array() > 0).count() < 2) return;
+  if ((trust.array() > 0).count() < 2) return Vector::Ones(side.count());
   levels.array() -= shares.dot(levels) / shares.sum();
   const double chance = (1 / (trust.array() + 10) * (trust.array() > 0).cast<double>()).sum();
   const double spread = std::max(0.0, shares.dot(levels.cwiseAbs2()) - 1.3 * chance) / shares.sum();
-  const Vector target = (-levels.array() * spread * trust.array() / (1 + spread * trust.array()))
-                            .min(9)
-                            .max(-14)
-                            .exp();
-  side.weights = side.weights.cwiseProduct(target).cwiseSqrt();
+  return (-levels.array() * spread * trust.array() / (1 + spread * trust.array()))
+      .min(9)
+      .max(-14)
+      .exp();
 }
 
 }  // namespace
@@ -174,18 +173,29 @@ Index Variational::prune_in(double floor) {
   return rank - kept;
 }
 
-double Variational::sweep(Spread spread) {
-  update_side(layout, samples_.rows, rows, cols, noise, spread);
+double Variational::sweep(Spread spread, double relaxation) {
+  update_side(layout, samples_.rows, rows, cols, noise, spread, relaxation);
   rows.take_moments(samples_.rows);
-  update_side(layout, samples_.cols, cols, rows, noise, spread);
+  update_side(layout, samples_.cols, cols, rows, noise, spread, relaxation);
   cols.take_moments(samples_.cols);
   squared_error = cols.scores.row(kSquaredError).dot(cols.weights);
   variance = cols.scores.row(kVariance).dot(cols.weights);
   change = rows.scores.row(kChange).dot(rows.weights) + cols.scores.row(kChange).dot(cols.weights);
   // The regressions find the error as a difference of sums, good to about this.
-  if (squared_error > 1e-13 * samples_.size()) return 2;
+  error_is_exact = squared_error <= 1e-14 * samples_.size();
+  if (!error_is_exact) return 2;
   squared_error = exact_squared_error();
   return 3;
+}
+
+// A sweep is block Gauss-Seidel on two blocks, so Young's formula applies. The cosine between the
+// blocks is that of two random subspaces holding these shares of the entries.
+double Variational::best_relaxation() const {
+  const double each = layout.size() / samples_.size();
+  const double a = std::min(0.5, each * samples_.rows.count),
+               b = std::min(0.5, each * samples_.cols.count);
+  const double cosine = std::sqrt(a * (1 - b)) + std::sqrt(b * (1 - a));
+  return std::min(1.6, 2 / (1 + std::sqrt(std::max(0.0, 1 - square(cosine)))));
 }
 
 Spread Variational::cheapest_spread() const {
@@ -211,9 +221,24 @@ double Variational::likely_noise() const {
   return (squared_error + variance - parameters * noise) / (samples_.size() - parameters);
 }
 
-void Variational::learn_weights() {
-  reweigh(rows, samples_.rows, noise);
-  reweigh(cols, samples_.cols, noise);
+void Variational::learn_weights(bool of_rows_too) {
+  // Both sides see the same misfits, so each goes half the way.
+  if (of_rows_too)
+    rows.weights =
+        rows.weights.cwiseProduct(likely_weights(rows, samples_.rows, noise)).cwiseSqrt();
+  cols.weights = cols.weights.cwiseProduct(likely_weights(cols, samples_.cols, noise)).cwiseSqrt();
+}
+
+bool Variational::has_uneven_noise() const {
+  for (auto [side, lines] : {std::pair{&rows, &samples_.rows}, std::pair{&cols, &samples_.cols}}) {
+    if (likely_weights(*side, *lines, noise).minCoeff() < 0.8) return true;
+    for (Index line = 0; line < side->count(); ++line) {
+      const double count = lines->entries_of(line) * layout.parts;
+      if (side->scores(kSquaredError, line) > noise * (count + 8 * std::sqrt(count) + 16))
+        return true;
+    }
+  }
+  return false;
 }
 
 }  // namespace ff

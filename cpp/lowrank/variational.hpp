@@ -20,6 +20,7 @@ class Variational {
 
   // From the last sweep: sums over the entries, weighted by their precision.
   double squared_error = 0, variance = 0, change = 0;
+  bool error_is_exact = false;  // it was summed entry by entry, without weights
 
   // Takes an estimate as the means, with priors to match.
   void adopt(const Factors& factors);
@@ -31,14 +32,17 @@ class Variational {
   Index prune(double floor);
 
   // Both sides in turn. Returns the passes over the data.
-  double sweep(Spread spread);
+  double sweep(Spread spread, double relaxation = 1);
+  // The over-relaxation that is best for entries at random places.
+  double best_relaxation() const;
   Spread cheapest_spread() const;
 
   void learn_priors();
   // The most likely noise, given the last sweep.
   double likely_noise() const;
   // Lets the noise differ between rows and between columns, as far as the data prove that it does.
-  void learn_weights();
+  void learn_weights(bool of_rows_too);
+  bool has_uneven_noise() const;
 
   double exact_squared_error() const {
     return squared_errors(layout, samples_.cols, cols, rows).sum();

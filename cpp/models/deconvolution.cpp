@@ -204,11 +204,11 @@ class Deconvolution {
   double solve(int attempt, Vector& v) {
     const bool automatic = request_.method.name == "auto";
     for (Factor* factor : {&a_, &b_}) {
-      factor->refinement = Refinement(factor->op);
-      if (!automatic) factor->refinement.leave_coarse();
       double passes = 0;
       if (attempt == 1) factor->geometry = whiten(factor->op, {}, false, random_.fork(), passes);
       monitor_.count_passes(passes);
+      factor->refinement = Refinement(factor->op, factor->geometry.stretch());
+      if (!automatic) factor->refinement.leave_coarse();
     }
     Vector z;
     if (attempt == 0 && request_.start == Start::kGiven &&

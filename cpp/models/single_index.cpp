@@ -105,7 +105,7 @@ class SingleIndex {
     double passes = 0;
     geometry_ = whiten(op_, {}, false, random_.fork(), passes);
     monitor_.count_passes(passes);
-    refinement_.leave_coarse();
+    refinement_ = Refinement(op_, geometry_.stretch());
     return !geometry_.singular && shrinks(2000);
   }
 

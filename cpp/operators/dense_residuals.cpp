@@ -103,7 +103,7 @@ class Passes {
       const Range rows = wide ? Range{0, data_.rows} : own;
       for (Index first = rows.begin; first < rows.end; first += kBandRows) {
         trim_band({first, std::min(first + kBandRows, rows.end)}, wide ? own : Range{0, data_.cols},
-                  row_limits, limits.cols, left, multipliers.right, wide ? parts[task] : out.rows,
+                  row_limits, limits, left, multipliers.right, wide ? parts[task] : out.rows,
                   wide ? out.cols : parts[task]);
       }
     });
@@ -199,9 +199,9 @@ class Passes {
     return kernels().in<T>().largest_after(values, size, Index(fraction * observed), guess);
   }
 
-  void trim_band(Range rows, Range cols, const Eigen::VectorX<T>& row_limits,
-                 const Vector& col_limits, const Dense<T>& left, const Matrix& right,
-                 Matrix& row_sums, Matrix& col_sums) const {
+  void trim_band(Range rows, Range cols, const Eigen::VectorX<T>& row_limits, const Limits& bounds,
+                 const Dense<T>& left, const Matrix& right, Matrix& row_sums,
+                 Matrix& col_sums) const {
     const auto& kernel = kernels().in<T>();
     constexpr Index kWidth = Panel<T>::kWidth;
     Panel<T> panel(data_, coefficients_, right_);
@@ -213,13 +213,13 @@ class Passes {
       const Range range{start, std::min(start + kWidth, cols.end)};
       panel.move_to(range);
       const Bundle<T> multipliers = Panel<T>::copy(right, range, multiplier_space),
-                      limits = Panel<T>::copy(col_limits, range, limit_space);
+                      limits = Panel<T>::copy(bounds.cols, range, limit_space);
       std::fill_n(totals.data(), totals.size(), T(0));
       for (Index first = rows.begin; first < rows.end; first += kTileRows) {
         const Bundle<T> tile{tile_space.data(), kWidth, std::min(kTileRows, rows.end - first)};
         panel.residuals(first, tile);
-        kernel.trim_tile(tile, range.size(), &row_limits[first], limits.data,
-                         &tallies(0, first - rows.begin),
+        kernel.trim_tile(tile, round_up(range.size(), kPadding), &row_limits[first], limits.data,
+                         bounds.clip, &tallies(0, first - rows.begin),
                          {&totals[left.cols() * kWidth], kWidth, kTallies});
         const RowBlock block = Panel<T>::as_rows(tile, range.size());
         if (right.cols())

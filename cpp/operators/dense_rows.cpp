@@ -55,7 +55,7 @@ void DenseRows<T>::sweep(const Sweep& sweep) const {
   const Index row_bytes = length() * bytes_of(view_.storage);
   // Many vectors cost more to reload than the rows do.
   const Index block_rows =
-      std::clamp<Index>(kBlockBytes / row_bytes / 4 * 4, count > 4 ? 16 : 4, count > 4 ? 64 : 256);
+      std::clamp<Index>(kBlockBytes / row_bytes / 4 * 4, count > 4 ? 8 : 4, count > 4 ? 64 : 256);
   const Index tasks = tasks_for(sweep, count), block_stride = round_up(block_rows, kPadding);
   const bool prefetch = rows * row_bytes > kCachedBytes;
 

@@ -68,22 +68,32 @@ class Diffraction final : public Operator {
   }
 
   Vector column_energy(const double* weight, Random& random) const override {
-    return weight ? Operator::column_energy(weight, random) : diagonal_gram;
+    Vector energies;
+    return weight ? Operator::column_energy(weight, random)
+                  : mean_power(Vector::Ones(masks_.count), energies) * double(rows);
   }
 
   void survey(bool with_coarse) {
-    measure_power();
-    if (const double mean = power_.mean(); !(mean > 1e-200 && mean < 1e200)) {
+    Vector energies;  // of each mask, a pixel
+    power_ = mean_power(mask_weights_, energies);
+    if (!(energies.mean() > 1e-200 && energies.mean() < 1e200)) {
       const double peak = peak_magnitude();
       gain = peak > 0 ? 1 / peak : 1;
-      measure_power();
+      power_ = mean_power(mask_weights_, energies);
     }
-    const double mean = power_.mean();
+    const double mean = energies.mean();
     if (!std::isfinite(mean))
-      throw std::invalid_argument("masks hold NaN or infinity; all entries must be finite");
+      throw NotFinite("masks hold NaN or infinity; all entries must be finite");
     if (mean > 0) {
       gain /= std::sqrt(mean);
       power_ /= mean;
+      energies /= mean;
+    }
+    if (mean > 0 && (energies.array() - 1).square().mean() > square(kUnevenSpread)) {
+      row_energy = Buffer<double>(rows);
+      Matrix::Map(row_energy.data(), pixels_, masks_.count).rowwise() = cols * energies.transpose();
+      mask_weights_ = (energies.array() > 1e-60).select(energies.cwiseInverse(), 0);
+      power_ = mean_power(mask_weights_, energies);
     }
     mean_power_ = power_.data();
     diagonal_gram = power_ * double(rows);
@@ -92,6 +102,7 @@ class Diffraction final : public Operator {
     rough_->gain = gain;
     rough_->precision = 10 * kRounding<float>;
     rough_->mean_power_ = mean_power_;
+    rough_->mask_weights_ = mask_weights_;
   }
 
  private:
@@ -147,27 +158,30 @@ class Diffraction final : public Operator {
     for_each_line(mask, [&](const char* line, Index in_signal, Index in_field) {
       kernels().in<T>().demodulate[masks_.storage](
           line, gain, near + in_field, fresh, total + in_signal,
-          power ? power + in_signal : nullptr, masks_.shape[2]);
+          power ? power + in_signal : nullptr, mask_weights_[mask], masks_.shape[2]);
     });
   }
 
-  void measure_power() {
-    power_.resize(length());
+  // The weighted mean of |gain mask|^2 by real component; and each mask's own mean.
+  Vector mean_power(const Vector& weights, Vector& energies) const {
+    Vector power(length());
     const T* masks = reinterpret_cast<const T*>(masks_.data);
-    parallel_ranges(ceil_div(cols, 512), 8, [&](Range strips) {
+    energies = parallel_sum(ceil_div(cols, 512), 8, [&](Range strips) {
+      Vector sums = Vector::Zero(masks_.count), squares;
       for (Index strip = strips.begin; strip < strips.end; ++strip) {
         const Index first = 1024 * strip, size = std::min<Index>(1024, length() - first);
-        auto power = power_.segment(first, size);
-        power.setZero();
+        power.segment(first, size).setZero();
         for (Index mask = 0; mask < masks_.count; ++mask) {
-          power += (gain * Eigen::VectorX<T>::Map(masks + mask * length() + first, size)
-                               .template cast<double>())
-                       .cwiseAbs2() /
-                   masks_.count;
+          squares = (gain * Eigen::VectorX<T>::Map(masks + mask * length() + first, size)
+                                .template cast<double>())
+                        .cwiseAbs2();
+          power.segment(first, size) += weights[mask] / masks_.count * squares;
+          sums[mask] += squares.sum() / cols;
         }
       }
+      return sums;
     });
-    power_ = share_between_parts(std::move(power_));
+    return share_between_parts(std::move(power));
   }
 
   double peak_magnitude() const {
@@ -178,8 +192,9 @@ class Diffraction final : public Operator {
 
   Masks masks_;
   Fourier fourier_;
-  Index pixels_;  // of the detector
-  Vector power_;  // of an average mask, by real component
+  Index pixels_;                                      // of the detector
+  Vector power_;                                      // of an average mask, by real component
+  Vector mask_weights_ = Vector::Ones(masks_.count);  // that balance the masks
   const double* mean_power_ = nullptr;
   std::unique_ptr<Diffraction<float>> rough_;
   PerWorker<Workspace> workspaces_;

@@ -19,7 +19,7 @@ void scale_each(Vector& x, const Vector& scale, const Apply& apply) {
   });
 }
 
-void stretch(Vector& x, const Matrix& directions, const Vector& amounts) {
+void deflate(Vector& x, const Matrix& directions, const Vector& amounts) {
   for (Index k = 0; k < amounts.size(); ++k) {
     auto all = vectors_of(x, directions.rows());
     for (auto one : all.colwise())
@@ -38,41 +38,51 @@ void with_factor(Vector& x, const Matrix& factor, const Apply& apply) {
 
 void Geometry::to_signal(Vector& z) const {
   with_factor(z, factor, [](auto one, const auto& lower) { lower.transpose().solveInPlace(one); });
-  stretch(z, directions, shrink);
+  deflate(z, directions, shrink);
   scale_each(z, scale, [](auto one, auto s) { one *= s; });
 }
 
 void Geometry::to_whitened(Vector& x) const {
   scale_each(x, scale, [](auto one, auto s) { one = (s > 0).select(one / s, 0); });
-  stretch(x, directions, -shrink.array() / (1 + shrink.array()));
+  deflate(x, directions, -shrink.array() / (1 + shrink.array()));
   with_factor(x, factor,
               [](auto one, const auto& lower) { one = (lower.transpose() * one).eval(); });
 }
 
 void Geometry::pull_back(Vector& gradient) const {
   scale_each(gradient, scale, [](auto one, auto s) { one *= s; });
-  stretch(gradient, directions, shrink);
+  deflate(gradient, directions, shrink);
   with_factor(gradient, factor, [](auto one, const auto& lower) { lower.solveInPlace(one); });
+}
+
+double Geometry::stretch() const {
+  if (factor.size() == 0 && scale.size() == 0) return 1;
+  const double moving = (scale.array() > 0).count();
+  if (factor.size() == 0) return norm(scale) / std::sqrt(moving);
+  constexpr int kProbes = 4;
+  Random random(0);
+  Vector probes = random_vector(kProbes * factor.rows(), random);
+  to_signal(probes);
+  return probes.norm() / std::sqrt(kProbes * moving);
 }
 
 double Geometry::amplification(const Vector& x) const {
   if (is_identity()) return 1;
   Vector z = x;
   to_whitened(z);
-  double spread = 0;
-  const double moving =
-      scale.size() ? (scale.array() > 0).count() : std::max(factor.rows(), directions.rows());
-  if (factor.size() == 0) {
-    spread = scale.size() ? dot(scale, scale) / moving : 1;
-  } else {
-    constexpr int kProbes = 4;
-    Random random(0);
-    Vector probes = random_vector(kProbes * factor.rows(), random);
-    to_signal(probes);
-    spread = probes.squaredNorm() / (kProbes * moving);
-  }
-  const double ratio = std::sqrt(spread) * norm(z) / norm(x);
+  const double ratio = stretch() * norm(z) / norm(x);
   return ratio > 1 ? ratio : 1;
+}
+
+// With energies e, the error variance is the t at which the sum of e t / (1 + e t) is `unknowns`.
+double Geometry::cost_of_uneven_rows(double unknowns) const {
+  const auto inverse = Vector::Map(balance.data(), balance.size()).array();
+  if (!uneven || (inverse > 0).count() <= unknowns) return 1;
+  const double even = unknowns / (balance.size() - unknowns);
+  double t = even;
+  for (int step = 0; step < 30; ++step)
+    t *= unknowns / (inverse > 0).select(t / (inverse + t), 0).sum();
+  return std::sqrt(t / even);
 }
 
 void Geometry::set_balance(const double* row_energy, Index rows) {
@@ -80,7 +90,7 @@ void Geometry::set_balance(const double* row_energy, Index rows) {
   const double mean = energy.mean();
   balance = Buffer<double>(rows);
   Vector::Map(balance.data(), rows) = (energy > 1e-60 * mean).select(mean / energy, 0);
-  uneven = (energy - mean).square().mean() > square(0.5 * mean);
+  uneven = (energy - mean).square().mean() > square(kUnevenSpread * mean);
 }
 
 void Geometry::set_scale(const Vector& column_energy, const Vector& free, Index rows) {

@@ -24,8 +24,13 @@ struct Geometry {
   void to_whitened(Vector& x) const;       // W^-1 x
   void pull_back(Vector& gradient) const;  // W^T gradient
 
+  // The root mean square gain of W.
+  double stretch() const;
   // How much larger a random error is, relative to x, than it is relative to z.
   double amplification(const Vector& x) const;
+
+  // How much more noise of one size on every row harms, than it would if they were even.
+  double cost_of_uneven_rows(double unknowns) const;
 
   void set_balance(const double* row_energy, Index rows);
   // Whitens by the squared column norms, within `free`, which may be empty.

@@ -51,7 +51,7 @@ class Operator {
   double precision = 0;  // relative error of a product
 
   Buffer<double> row_energy;  // squared norms, if known and not all equal
-  Vector diagonal_gram;       // A^H A by real component, if that is diagonal
+  Vector diagonal_gram;       // A^H A for balanced rows, by real component, if that is diagonal
 
   Index parts() const { return complex ? 2 : 1; }
   Index length() const { return cols * parts(); }
@@ -87,6 +87,9 @@ class Operator {
   // Gives both components of each complex entry their sum.
   Vector share_between_parts(Vector energy) const;
 };
+
+// Rows count as uneven if their energies deviate from the mean by this share of it.
+constexpr double kUnevenSpread = 0.5;
 
 struct NotFinite : std::invalid_argument {
   using std::invalid_argument::invalid_argument;

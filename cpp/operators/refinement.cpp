@@ -60,9 +60,8 @@ double Refinement::sharpen(const Vector& x) {
 }
 
 Refinement Refinement::roughened() const {
-  Refinement result(*exact_);
-  result.anchor_ = anchor_;
-  return result;
+  if (exact_->coarse() && exact_->coarse()->anchors) return *this;
+  return Refinement(*exact_);
 }
 
 }  // namespace ff

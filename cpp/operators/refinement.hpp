@@ -11,8 +11,11 @@ namespace ff {
 
 class Refinement {
  public:
-  explicit Refinement(const Operator& exact)
-      : exact_(&exact), current_(exact.coarse() ? exact.coarse() : &exact) {}
+  // A change of variables with that `stretch` magnifies the rounding of a compact copy.
+  explicit Refinement(const Operator& exact, double stretch = 1)
+      : exact_(&exact), current_(exact.coarse()) {
+    if (!current_ || (current_->anchors && current_->precision * stretch > 3e-3)) current_ = exact_;
+  }
 
   // Adapts a column, and returns the operator to sweep it with.
   const Operator& route(Column& column) const;
@@ -36,7 +39,7 @@ class Refinement {
 
   void leave_coarse() { current_ = exact_, anchor_.reset(); }
 
-  // The same anchor, but back on the coarse operator.
+  // For a nearby problem that needs less accuracy: as cheap as this allows.
   Refinement roughened() const;
 
  private:

@@ -10,6 +10,7 @@ namespace ff {
 
 struct Limits {
   Vector rows, cols;
+  bool clip = false;  // outliers count as the limit, with their sign, rather than as 0
 };
 
 struct Approximant {

@@ -17,9 +17,9 @@ class SampledResiduals final : public Residuals {
   void trim(const Approximant& fit, const Limits& limits, const Approximant& multipliers,
             Trimmed& out) const override {
     out.rows = pass(samples_.rows, {fit.left, fit.right}, multipliers.right, &limits.rows,
-                    &limits.cols, nullptr);
+                    &limits.cols, limits.clip, nullptr);
     out.cols = pass(samples_.cols, {fit.right, fit.left}, multipliers.left, &limits.cols,
-                    &limits.rows, nullptr);
+                    &limits.rows, limits.clip, nullptr);
   }
 
   Limits cuts(const Approximant& fit, double fraction) const override {
@@ -76,13 +76,14 @@ class SampledResiduals final : public Residuals {
  private:
   Buffer<double> residuals(const Lines& lines, const Approximant& fit) const {
     Buffer<double> values(lines.entries());
-    pass(lines, fit, Matrix(fit.right.rows(), 0), nullptr, nullptr, values.data());
+    pass(lines, fit, Matrix(fit.right.rows(), 0), nullptr, nullptr, false, values.data());
     return values;
   }
 
   // A feature holds the other side's factor, then its multipliers, which the fit gives no weight.
   Matrix pass(const Lines& lines, const Approximant& fit, const Matrix& multipliers,
-              const Vector* own_limits, const Vector* other_limits, double* values) const {
+              const Vector* own_limits, const Vector* other_limits, bool clip,
+              double* values) const {
     if (stored_gain_ != gain) {
       samples_.rescale(Vector::Constant(cols, gain / stored_gain_), Matrix::Zero(1, cols));
       stored_gain_ = gain;
@@ -101,7 +102,7 @@ class SampledResiduals final : public Residuals {
           lines.view(range),
           {own.data(), features.data(), width, features.rows(), count ? sums.data() : nullptr,
            own_limits ? own_limits->data() + range.begin : nullptr,
-           other_limits ? other_limits->data() : nullptr, tallies.data(),
+           other_limits ? other_limits->data() : nullptr, clip, tallies.data(),
            values ? values + lines.starts[range.begin] : nullptr});
       result.block(range.begin, 0, range.size(), count) = sums.middleRows(rank, count).transpose();
       result.block(range.begin, count, range.size(), kTallies) = tallies.transpose();

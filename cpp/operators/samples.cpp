@@ -12,14 +12,17 @@ std::string place(Index row, Index col) {
   return "(" + std::to_string(row) + ", " + std::to_string(col) + ")";
 }
 
+[[noreturn]] void refuse_infinity(Index row, Index col) {
+  throw std::invalid_argument("M holds an infinity at " + place(row, col) +
+                              "; expected finite values, or NaN for a gap");
+}
+
 template <class S, int Parts>
-bool is_observed(const S* value, Index row, Index col) {
+inline __attribute__((always_inline)) bool is_observed(const S* value, Index row, Index col) {
   const double probe = Parts == 1 ? value[0] * 0.0 : value[0] * 0.0 + value[Parts - 1] * 0.0;
   if (probe == 0) return true;
-  if (std::isinf(double(value[0])) || std::isinf(double(value[Parts - 1]))) {
-    throw std::invalid_argument("M holds an infinity at " + place(row, col) +
-                                "; expected finite values, or NaN for a gap");
-  }
+  if (std::isinf(double(value[0])) || std::isinf(double(value[Parts - 1])))
+    refuse_infinity(row, col);
   return false;
 }
 

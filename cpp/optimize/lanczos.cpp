@@ -72,6 +72,16 @@ Vector Lanczos<Scalar>::residuals() {
       .norm();
 }
 
+template <class Scalar>
+auto Lanczos<Scalar>::images() -> Dense {
+  Dense result = vectors() * values().head(wanted_).asDiagonal();
+  if (!exhausted())
+    Math::add_product(
+        result, 1, block_,
+        Math::times(coupling_, ritz().vectors.bottomLeftCorner(block_.cols(), wanted_)));
+  return result;
+}
+
 template class Lanczos<double>;
 template class Lanczos<Complex>;
 

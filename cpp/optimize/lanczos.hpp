@@ -25,6 +25,8 @@ class Lanczos {
   const Vector& values();
   Dense vectors();
   Vector residuals();
+  // The map times the wanted Ritz vectors, which costs no product.
+  Dense images();
 
  private:
   using Math = Algebra<Scalar>;

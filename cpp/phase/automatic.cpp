@@ -18,13 +18,14 @@ bool same(const Buffer<double>& a, const Buffer<double>& b) {
 void reweight(const Model& model, const Geometry& geometry, const Signals& signals) {
   std::map<Signal*, double> levels;
   Signals active = select(signals, [&](Signal& signal) {
-    return signal.residual > signal.goal(model).residual &&
-           MisfitScale(model, geometry, signal).suspicious();
+    if (is_exact(model, signal)) return false;
+    find_ceiling(signal);
+    return MisfitScale(model, geometry, signal).suspicious();
   });
   for (int round = 0; round < 60 && !active.empty(); ++round) {
     active = select(active, [&](Signal& signal) {
       const MisfitScale scale(model, geometry, signal);
-      if (round > 0 && (scale.level() > 0.9 * levels[&signal] || scale.level() < 1e-6))
+      if (round > 0 && (scale.level() > 0.95 * levels[&signal] || scale.level() < 1e-6))
         return false;
       levels[&signal] = scale.level();
       signal.set_weight(scale.soft_weights());
@@ -69,12 +70,14 @@ void finish(const Model& model, const Geometry& geometry, const Signals& signals
             Index iterations) {
   const Noise noise = model.request.noise;
   if (noise == Noise::kAuto) reweight(model, geometry, signals);
+  // Rows that were set aside are predicted less well than the others, so at first come back easily.
   Signals changed = signals;
-  for (int round = 0; round < 4 && !changed.empty(); ++round) {
+  for (int round = 0; round < 6 && !changed.empty(); ++round) {
     changed = select(changed, [&](Signal& signal) {
-      if (is_exact(model, signal) && signal.mass == signal.observed_count) return false;
+      if (signal.mass == signal.observed_count && is_exact(model, signal)) return false;
+      const double leniency = signal.residual < 1e-5 && round < 3 ? 1e-4 : 0;
       Buffer<double> weights = noise == Noise::kAuto
-                                   ? MisfitScale(model, geometry, signal).hard_weights()
+                                   ? MisfitScale(model, geometry, signal).hard_weights(leniency)
                                    : signal.observed.copy();
       if (same(weights, signal.weight)) return false;
       signal.set_weight(std::move(weights));
@@ -223,7 +226,8 @@ class Route {
            kQuickIterations);
     for (Signal* signal : pending()) {
       Search& search = searches_[signal];
-      if (misfit_is_credible(model_, plain, *signal) && starts_needed(model_, *signal) == 1) {
+      if (signal->settled && misfit_is_credible(model_, plain, *signal) &&
+          starts_needed(model_, *signal) == 1) {
         if (!needs_witness(*signal) || returns_quickly(model_, *signal))
           search.verdict = accept(model_, plain, *signal, true);
       } else if (signal->settled) {
@@ -235,6 +239,7 @@ class Route {
   void take_careful_route(int attempt, bool keep_start) {
     const Signals signals = pending();
     const Geometry& geometry = model_.careful(signals[0]->monitor);
+    for (Signal* signal : signals) signal->refinement = Refinement(model_.op, geometry.stretch());
     const bool independent = !keep_start && start(attempt, geometry, signals);
     if (!keep_start && !model_.request.sparsity) smooth(geometry, signals, false);
     // Without its brightest rows a pattern may say little; `finish` takes back those that fit.
@@ -259,7 +264,6 @@ class Route {
   // Returns whether the start was random, so that agreeing with it means something.
   bool start(int attempt, const Geometry& geometry, const Signals& signals) {
     for (Signal* signal : signals) {
-      signal->refinement = Refinement(model_.op);
       // Bright rows may be outliers, or may be all that the data have to say.
       const bool explained = searches_[signal].starts > 0 && signal->residual < 0.4 &&
                              !dominant_rows(model_, geometry, *signal).empty();

@@ -14,7 +14,7 @@ class Whitened {
       : model_(model),
         geometry_(geometry),
         signal_(signal),
-        op_(Refinement(model.op).current()),
+        op_(signal.refinement.current()),
         size_(whitened_norm(geometry, signal)),
         root_(Vector::Ones(signal.rows)) {
     if (geometry.uneven) root_ = Vector::Map(geometry.balance.data(), signal.rows).cwiseSqrt();

@@ -5,6 +5,7 @@
 namespace ff {
 namespace {
 
+constexpr double kBlurred = 0.2;  // a level of misfit
 constexpr double kRejection = 8;  // usual misfits; 5.4 standard deviations of normal noise
 constexpr double kSuspicion = 5.2, kSuspiciousShare = 0.005;
 
@@ -51,6 +52,25 @@ void set_aside_bright(const Model& model, const Geometry& geometry, Signal& sign
   signal.set_weight(std::move(weights));
 }
 
+void find_ceiling(Signal& signal) {
+  const auto b = Vector::Map(signal.amplitude.data(), signal.rows).array();
+  const double top = b.maxCoeff();
+  const Index ties = (b == top).count();
+  if (ties < 3 || ties > signal.observed_count / 2) return;
+  const double next = (b < top).select(b, 0).maxCoeff();
+  if (ties > 2 * (b == next).count() + 2) signal.ceiling = top;
+}
+
+double flatness(const Geometry& geometry, const Signal& signal, const double* amplitude) {
+  double count = 0, sum = 0, energy = 0;
+  for (Index i = 0, step = sampling_step(signal.rows, 2048); i < signal.rows; i += step) {
+    const double weight = signal.weight_of(i),
+                 value = amplitude[i] * root_of(geometry.balance_if_uneven(), i);
+    count += weight, sum += weight * value, energy += weight * value * value;
+  }
+  return energy > 0 ? sum * sum / (count * energy) : 0;
+}
+
 MisfitScale::MisfitScale(const Model& model, const Geometry& geometry, const Signal& signal)
     : signal_(signal), balance_(geometry.balance_if_uneven()) {
   std::vector<double> misfits, raw_misfits, fitted, lit;
@@ -86,6 +106,7 @@ MisfitScale::MisfitScale(const Model& model, const Geometry& geometry, const Sig
 
 double MisfitScale::excess(Index i) const {
   if (!signal_.is_observed(i)) return 0;
+  if (signal_.amplitude[i] >= signal_.ceiling) return 1e3;
   const double root = root_of(balance_, i), a = signal_.fitted[i] * root,
                b = signal_.amplitude[i] * root;
   double widening = std::max(1.0, a * bright_slope_);
@@ -94,6 +115,8 @@ double MisfitScale::excess(Index i) const {
 }
 
 bool MisfitScale::suspicious() const {
+  // Very many outliers can blur a fit so much that none stands out.
+  if (signal_.ceiling < INFINITY || level() > kBlurred) return true;
   const double fewest = std::max(2.0, kSuspiciousShare * signal_.observed_count);
   const double floor = kSuspicion * (balance_ ? unbalanced_ : usual_);
   return parallel_sum(signal_.rows, kVectorGrain, [&](Range range) {
@@ -110,19 +133,22 @@ bool MisfitScale::suspicious() const {
 
 Buffer<double> MisfitScale::soft_weights() const {
   Buffer<double> weights(signal_.rows);
+  const double width = level() > kBlurred / 2 ? 1.5 : 3;
   parallel_ranges(signal_.rows, kVectorGrain / 4, [&](Range range) {
     for (Index i = range.begin; i < range.end; ++i) {
-      weights[i] = signal_.is_observed(i) ? 1 / square(1 + square(excess(i) / 3)) : 0;
+      weights[i] = signal_.is_observed(i) ? 1 / square(1 + square(excess(i) / width)) : 0;
     }
   });
   return weights;
 }
 
-Buffer<double> MisfitScale::hard_weights() const {
+Buffer<double> MisfitScale::hard_weights(double leniency) const {
   Buffer<double> weights = signal_.observed.copy();
   const double floor = kRejection * (balance_ ? unbalanced_ : usual_);
   for (Index i = 0; i < signal_.rows; ++i) {
-    if (std::abs(signal_.fitted[i] - signal_.amplitude[i]) <= floor || excess(i) <= kRejection)
+    const double b = signal_.amplitude[i], misfit = std::abs(signal_.fitted[i] - b);
+    if (b < signal_.ceiling &&
+        (misfit <= floor || misfit <= leniency * b || excess(i) <= kRejection))
       continue;
     if (weights.empty()) weights = Buffer<double>(signal_.rows, 1);
     weights[i] = 0;

@@ -1,4 +1,4 @@
-// Telling outliers from noise. All but `set_aside_bright` read a signal's `fitted`.
+// Telling outliers from noise.
 #pragma once
 
 #include "phase/signal.hpp"
@@ -13,8 +13,14 @@ std::vector<Index> dominant_rows(const Model& model, const Geometry& geometry,
 // Resets the weights to the observed rows, less those.
 void set_aside_bright(const Model& model, const Geometry& geometry, Signal& signal);
 
-// The usual size of a row's misfit. Noise may be even on amplitudes, even on intensities (so larger
-// on dim rows) or in proportion to the signal, and the data show which.
+// Sets the signal's `ceiling` if its largest value is piled up, as only clipping makes it.
+void find_ceiling(Signal& signal);
+
+// The mean amplitude squared, over the mean intensity: 0.64 for real speckle, 0.79 for complex.
+double flatness(const Geometry& geometry, const Signal& signal, const double* amplitude);
+
+// The usual size of a row's misfit, from `fitted`. Noise may be even on amplitudes, even on
+// intensities (so larger on dim rows) or in proportion to the signal, and the data show which.
 class MisfitScale {
  public:
   MisfitScale(const Model& model, const Geometry& geometry, const Signal& signal);
@@ -26,8 +32,9 @@ class MisfitScale {
   bool suspicious() const;
   // Geman-McClure weights, for iterative reweighting.
   Buffer<double> soft_weights() const;
-  // 1 for the rows to keep; empty if that is all of them.
-  Buffer<double> hard_weights() const;
+  // 1 for the rows to keep, which include those that fit to a relative `leniency`; empty if that
+  // is all of them.
+  Buffer<double> hard_weights(double leniency = 0) const;
 
  private:
   // A row's misfit in units of the usual one.

@@ -134,7 +134,10 @@ class Rules {
   // The least-squares fit to b sgn(A x) is x - (A^H A)^-1 A^H (A x - b sgn(A x)).
   StepRule alternate() const {
     auto geometry = std::make_shared<Geometry>(plain_geometry(op_, model_.request.free));
-    if (!geometry->isometric) {
+    if (geometry->isometric) {
+      geometry->set_scale(op_.column_energy(nullptr, signal_.random), model_.request.free,
+                          op_.rows);
+    } else {
       if (op_.length() > kMaxFactorSize) {
         throw std::invalid_argument(
             format("method \"gs\" factors A^H A, for at most %td real unknowns; found %td",

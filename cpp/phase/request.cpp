@@ -4,6 +4,7 @@
 
 #include "optimize/canonical.hpp"
 #include "phase/automatic.hpp"
+#include "phase/misreadings.hpp"
 #include "phase/published.hpp"
 #include "phase/starts.hpp"
 
@@ -14,7 +15,7 @@ constexpr Index kTileSignals = 32;    // share each pass over A
 constexpr Index kTileRows = 1 << 22;  // bounds a tile's memory
 
 PhaseResult conclude(const Model& model, Signal& signal, Verdict verdict) {
-  check_for_complex_signal(model, signal, verdict);
+  check_for_misreadings(model, signal, verdict);
   PhaseResult result;
   if (signal.monitor.halted()) {
     // A weight between 0 and 1 was on its way to a decision.

@@ -58,6 +58,8 @@ struct Signal {
   Buffer<double> weight;        // of each row in the present fit; empty if all are 1
   double mass = 0, energy = 0;  // sums of the weights, and of weight * amplitude^2
 
+  double ceiling = INFINITY;  // the amplitude at which the detector saturates, once looked for
+
   Vector x;
   double residual = 1;
   bool settled = false;   // the last descent reached a minimum

@@ -66,8 +66,16 @@ void start_flat(const Model& model, Signal& signal) {
 }
 
 void start_spectrally(const Model& model, const Geometry& geometry, const Signals& signals) {
+  // Nearly constant data come from the dominant direction of A, which whitening would hide.
+  const auto is_flat = [&](Signal& signal) {
+    return model.rank == 1 && flatness(geometry, signal, signal.amplitude.data()) > 0.9;
+  };
+  if (const Signals flat = select(signals, is_flat); !flat.empty() && &geometry != &model.plain) {
+    start_spectrally(model, model.plain, flat);
+    return start_spectrally(model, geometry, select(signals, std::not_fn(is_flat)));
+  }
   // For several vectors the data say too little about each, and a random start does as well.
-  if (model.rank > 1 || model.size() <= 12) {
+  if (model.rank > 1 || model.size() <= 3) {
     for (Signal* signal : signals) start_at_random(model, geometry, *signal);
     return;
   }
@@ -75,7 +83,7 @@ void start_spectrally(const Model& model, const Geometry& geometry, const Signal
   std::vector<Vector> weights, points(signals.size()), products(signals.size());
   for (Signal* signal : signals) {
     const double mean = square(whitened_norm(geometry, *signal));
-    const bool speckle = dominant_rows(model, geometry, *signal).empty();
+    const bool speckle = !is_flat(*signal) && dominant_rows(model, geometry, *signal).empty();
     Vector& weight = weights.emplace_back(signal->rows);
     for (Index i = 0; i < signal->rows; ++i) {
       const double balance = geometry.uneven ? geometry.balance[i] : 1;
@@ -87,7 +95,6 @@ void start_spectrally(const Model& model, const Geometry& geometry, const Signal
     Vector start = random_vector(model.size(), signal->random);
     if (geometry.scale.size()) start.array() *= (geometry.scale.array() > 0).cast<double>();
     searches.emplace_back(model.size(), 1, 1, signal->random.fork(), start);
-    signal->refinement = Refinement(model.op);
   }
   for (int step = 0; step < 12; ++step) {
     std::vector<Column> columns;
@@ -104,6 +111,10 @@ void start_spectrally(const Model& model, const Geometry& geometry, const Signal
   }
   for (size_t i = 0; i < signals.size(); ++i)
     adopt_whitened(geometry, *signals[i], searches[i].vectors());
+  for (Signal* signal : select(signals, is_flat)) {
+    signal->x *=
+        signal->typical() * std::sqrt(signal->rows) / norm(signal->refinement.forward(signal->x));
+  }
 }
 
 Vector likely_support(const Model& model, Signal& signal, Index count) {

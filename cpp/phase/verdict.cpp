@@ -14,7 +14,8 @@ struct Witness {
       : model(model),
         geometry(geometry),
         owner(signal),
-        twin(signal, std::move(signal.fitted), signal.random.fork()),
+        twin(signal, is_exact(model, signal) ? std::move(signal.fitted) : signal.fitted.copy(),
+             signal.random.fork()),
         home(signal.x) {
     geometry.to_whitened(home);
   }
@@ -101,7 +102,9 @@ Verdict accept(const Model& model, const Geometry& geometry, const Signal& signa
                             ? std::max(census.error(signal.residual), signal.residual)
                             : census.error(signal.residual);
   const double error =
-      std::max(scatter, spread * std::sqrt(model.width()) * geometry.amplification(signal.x));
+      std::max(scatter, spread * (1 + signal.residual / 2) * std::sqrt(model.width()) *
+                            geometry.cost_of_uneven_rows(census.unknowns) *
+                            geometry.amplification(signal.x));
   if (!(error < 0.7)) {
     return {Status::kAmbiguous,
             format("a misfit of %.3g leaves an expected relative error of %.2g, above 0.7; add "
@@ -137,34 +140,6 @@ Verdict doubt(const Model& model, const Signal& signal, int starts) {
           census.spurious_noise() / census.noise(1),
           model.request.method.name == "auto" ? "add measurements" : "try method=\"auto\""),
       1};
-}
-
-void check_for_complex_signal(const Model& model, Signal& signal, Verdict& verdict) {
-  if (!model.request.may_be_complex || signal.monitor.halted() || is_exact(model, signal)) return;
-  if (signal.observed_count < 2.5 * model.moving) return;
-  const Geometry& geometry = model.awkward ? model.careful(signal.monitor) : model.plain;
-  const bool accepted = verdict.status == Status::kConverged;
-  if (accepted && signal.residual < 0.15) {  // A neglected imaginary part shows on the dim rows.
-    if (signal.fitted.empty()) measure(model, {&signal});
-    if (!MisfitScale(model, geometry, signal).dim_rows_fit_worse()) return;
-  }
-  const Model wider(model.op, model.request, 2);
-  Signal twin(signal, signal.amplitude.copy(), signal.random.fork());
-  twin.refinement = Refinement(model.op);
-  start_at_random(wider, geometry, twin);
-  twin.x *= std::sqrt(signal.residual) / 2;
-  twin.x.head(model.size()) = signal.x;
-  const double real_noise = signal.census(model).noise(signal.residual);
-  const double enough = 0.3 * real_noise / twin.census(wider).noise(1);
-  descend(wider, geometry, {&twin},
-          {.patience = 0.1, .enough = enough, .iterations = accepted ? 25 : 200});
-  signal.monitor.count_passes(twin.monitor.passes());
-  if (twin.residual > enough) return;
-  verdict = {Status::kAmbiguous,
-             format("A is real, so the signal was taken as real, which leaves a misfit of %.3g; a "
-                    "complex signal leaves under %.3g: pass signal=\"complex\"",
-                    signal.residual, enough),
-             1};
 }
 
 }  // namespace ff

@@ -17,7 +17,7 @@ bool is_exact(const Model& model, const Signal& signal);
 bool misfit_is_credible(const Model& model, const Geometry& geometry, const Signal& signal);
 
 // Throws the fit well away, and sees whether its own noise-free data bring it back. That finds
-// dependent columns, repeated rows and masks too much alike. These two consume `fitted`.
+// dependent columns, repeated rows and masks too much alike. These two read `fitted`.
 // By Kaczmarz passes; false means only that it could not tell.
 bool returns_quickly(const Model& model, Signal& signal);
 // By descent; false means that a different signal fits.
@@ -28,8 +28,5 @@ Verdict accept(const Model& model, const Geometry& geometry, const Signal& signa
                double scatter = 0);
 // For one that is not, after that many starts.
 Verdict doubt(const Model& model, const Signal& signal, int starts);
-
-// Overrules the verdict if A and x are real, but a complex x would fit far better.
-void check_for_complex_signal(const Model& model, Signal& signal, Verdict& verdict);
 
 }  // namespace ff

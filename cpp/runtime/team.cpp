@@ -36,7 +36,7 @@ struct Team {
   alignas(64) std::atomic<Index> unclaimed{0};
   alignas(64) std::atomic<Index> finished{0};
   alignas(64) std::atomic<int> bell{0};
-  std::atomic<int> sleepers{0};
+  std::atomic<int> sleepers{0}, departed{0};
   std::atomic<bool> closed{false}, failed{false};
   std::exception_ptr failure;
 
@@ -116,6 +116,10 @@ void lead(Team& team, const std::function<void()>& body) {
   team.guard(body);
   team.closed = true;
   team.ring();
+  // OpenMP's own barrier would spin, perhaps on the very core that a late helper needs.
+  for (int spins = 0; team.departed < team.size - 1; ++spins) {
+    spins < 500 ? pause() : std::this_thread::sleep_for(20us);
+  }
 }
 
 #ifdef _OPENMP
@@ -155,6 +159,7 @@ void run_team([[maybe_unused]] int threads, const std::function<void()>& poll,
       self = {&team, omp_get_thread_num(), false};
       help(team);
       self = {};
+      ++team.departed;
     }
   }
 #endif

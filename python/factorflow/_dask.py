@@ -164,6 +164,7 @@ class Frames(_Chunks):
         self,
         gain: float,
         sharp: bool,
+        clip: bool,
         left: Floats,
         right: Floats,
         row_limits: Floats,
@@ -175,6 +176,7 @@ class Frames(_Chunks):
             return (
                 gain,
                 sharp,
+                clip,
                 left[:, rows],
                 right,
                 row_limits[rows],
@@ -201,11 +203,14 @@ def _sample(chunk: Array) -> list[float]:
     return _core.sample(_as_real(_table(chunk)).for_core(), _one_thread())
 
 
-def _trim(chunk: Array, gain: float, sharp: bool, *arrays: Floats) -> tuple[Floats, Floats]:
+def _trim(
+    chunk: Array, gain: float, sharp: bool, clip: bool, *arrays: Floats
+) -> tuple[Floats, Floats]:
     return _core.trim(
         _as_real(_table(chunk)).for_core(),
         gain,
         sharp,
+        clip,
         *map(_checks.doubles, arrays),
         _one_thread(),
     )
