@@ -48,15 +48,16 @@ FF_INLINE void for_each_panel(const RowBlock& block, Index vectors, const Body& 
     body(start, std::min(width, block.length - start));
 }
 
-// The next block is fetched while this one is in use. With few vectors the adjoint does that, as
-// the rows are in cache by then. With many, the first two strips of each product take a row each.
+// The next block is fetched while this one is in use. Of every four rows, the forward product takes
+// two and the adjoint two: in its first strip of vectors, or spread over two if it has more.
 template <class S, bool IsAdjoint>
 struct Lookahead {
   FF_INLINE Lookahead(const RowBlock& block, Index i, Index k, Index vectors)
       : stride(block.stride) {
     if (!block.next) return;
     if (vectors <= kTileVectors) {
-      rows = IsAdjoint && k == 0 ? kTileRows : 0;
+      rows = k == 0 ? 2 : 0;
+      i += 2 * IsAdjoint;
     } else if (k == 0 || k == kTileVectors) {
       rows = 1;
       i += (k > 0) + 2 * IsAdjoint;
@@ -67,10 +68,7 @@ struct Lookahead {
   FF_INLINE void fetch(Index j) const {
     if (rows == 0 || j * sizeof(S) % 64) return;
     __builtin_prefetch(first + j * sizeof(S), 0, 2);
-    if (!IsAdjoint || rows == 1) return;
-    unroll<kTileRows - 1>([&](auto r) FF_INLINE_LAMBDA {
-      __builtin_prefetch(first + (r + 1) * stride + j * sizeof(S), 0, 2);
-    });
+    if (rows == 2) __builtin_prefetch(first + stride + j * sizeof(S), 0, 2);
   }
 
   const char* first = nullptr;
@@ -87,7 +85,7 @@ void forward(const RowBlock& shared, Bundle<const T> vectors, Bundle<T> products
           Vec<T> totals[R * K] = {};
           for_each_vector<T>(length, [&](Index offset, auto lanes) FF_INLINE_LAMBDA {
             const Index j = start + offset;
-            if constexpr (K == kTileVectors) lookahead.fetch(j);
+            lookahead.fetch(j);
             Vec<T> x[K()];
             unroll<K>([&](auto c) FF_INLINE_LAMBDA {
               x[c] = load<T>(vectors.data + (k + c) * vectors.stride + j);

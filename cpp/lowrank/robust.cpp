@@ -135,11 +135,10 @@ RobustResult separate(Residuals& data, const MatrixRequest& request, const Vecto
       exact ? 0
             : job.misfit() / std::sqrt(std::max(0.1, 1 - job.unknowns() / job.kept())) / data.gain;
   result.noise = request.noise.value_or(found);
-  result.kept_share = std::max(1.0, job.kept()) / data.rows / data.cols;
-  // Limits that suit fitting would report the tails of the noise, or of rounding, as outliers.
+  result.kept_share = std::max(1.0, job.kept()) / job.area();
   const double floor = std::max(100 * job.exact_misfit(), automatic ? 0 : 5 * job.misfit());
-  result.limits = {(1.3 * job.limits.rows).cwiseMax(floor) / data.gain,
-                   1.3 * job.limits.cols / data.gain};
+  result.limits = {(kReportingMargin * job.limits.rows).cwiseMax(floor) / data.gain,
+                   kReportingMargin * job.limits.cols / data.gain};
   if (!automatic)
     result.limits = {Vector::Constant(data.rows, floor / data.gain), Vector::Zero(data.cols)};
   const std::string summary =

@@ -6,6 +6,9 @@
 
 namespace ff {
 
+// Limits that suit fitting would report the tails of the noise as outliers, so these are wider.
+constexpr double kReportingMargin = 1.3;
+
 struct RobustResult : MatrixResult {
   Limits limits;          // in the user's units: beyond these, an entry is an outlier
   double kept_share = 1;  // of all entries: observed, and no outlier
@@ -30,6 +33,7 @@ struct Separation {
   double size = 1;       // root mean square of the kept entries
 
   Index rank() const { return left.cols(); }
+  double area() const { return double(data.rows) * data.cols; }
   static auto tally(const Matrix& sums, Tally which) {
     return sums.col(sums.cols() - kTallies + which);
   }

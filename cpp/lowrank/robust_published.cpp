@@ -35,9 +35,8 @@ class Cleaned final : public SplitOperator {
 std::optional<std::string> separate_as_published(Separation& job) {
   const MatrixRequest& request = job.request;
   const double fraction = std::min(1.0, 2 * *request.outlier_fraction),
-               share = job.observed.rows.sum() / job.data.rows / job.data.cols;
-  while (job.data.sharpen()) {
-  }
+               share = job.observed.rows.sum() / job.area();
+  job.data.sharpen();
   job.limits = job.data.cuts({job.left, job.right}, fraction);
   Factors spectral =
       spectral_factors(Cleaned(job), *request.rank, false, 1e-6, job.monitor, job.random.fork());

@@ -28,7 +28,10 @@ class RowOperator : public Operator {
 
   Index tasks_for(const Sweep& sweep, Index vectors) const {
     if (sweep.groups.empty()) {
-      return std::min(task_count(rows * row_cost_ * vectors, kGrain), ceil_div(rows, 8));
+      // The last task to finish holds everyone up, so a long sweep is cut finer.
+      const Index per_thread = std::clamp<Index>(rows / 512 / team_size(), 2, 32);
+      return std::min(task_count(rows * row_cost_ * vectors, kGrain, per_thread),
+                      ceil_div(rows, 8));
     }
     const Index count = std::ssize(sweep.groups);
     return std::min(task_count(count * group_rows() * row_cost_ * vectors, kGrain, 1), count);

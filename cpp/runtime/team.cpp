@@ -1,11 +1,17 @@
 #include "runtime/team.hpp"
 
 #include <pthread.h>
+#include <sched.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <chrono>
+#include <condition_variable>
 #include <exception>
+#include <memory>
 #include <mutex>
+#include <optional>
+#include <system_error>
 #include <thread>
 #include <utility>
 
@@ -24,8 +30,9 @@ constexpr auto kPollInterval = 100ms;
 
 struct Abandoned {};
 
-struct Team {
+struct Team : std::enable_shared_from_this<Team> {
   int size = 1;
+  bool recruited = false;
   const std::function<void()>* poll = nullptr;
   Clock::time_point next_poll;
 
@@ -36,7 +43,7 @@ struct Team {
   alignas(64) std::atomic<Index> unclaimed{0};
   alignas(64) std::atomic<Index> finished{0};
   alignas(64) std::atomic<int> bell{0};
-  std::atomic<int> sleepers{0}, departed{0};
+  std::atomic<int> sleepers{0};
   std::atomic<bool> closed{false}, failed{false};
   std::exception_ptr failure;
 
@@ -64,7 +71,9 @@ struct Membership {
 };
 thread_local Membership self;
 
-void pause() {
+// Spins at first; then gives way, in case the thread that is awaited needs this very core.
+void wait_a_moment(Clock::duration waited) {
+  if (waited > 20us) return std::this_thread::yield();
 #if defined(__x86_64__)
   __builtin_ia32_pause();
 #endif
@@ -83,13 +92,13 @@ bool run_one(Team& team) {
   return true;
 }
 
-[[maybe_unused]] void help(Team& team) {
+void help(Team& team) {
   auto idle_since = Clock::now();
   while (!team.closed) {
     if (run_one(team)) {
       idle_since = Clock::now();
-    } else if (Clock::now() - idle_since < kSpin) {
-      pause();
+    } else if (const auto waited = Clock::now() - idle_since; waited < kSpin) {
+      wait_a_moment(waited);
     } else {
       const int heard = team.bell.load();
       team.sleepers.fetch_add(1);
@@ -103,8 +112,8 @@ bool run_one(Team& team) {
 void await_helpers(Team& team) {
   const auto start = Clock::now();
   while (team.finished.load() < team.count) {
-    if (Clock::now() - start < kSpin) {
-      pause();
+    if (const auto waited = Clock::now() - start; waited < kSpin) {
+      wait_a_moment(waited);
     } else {  // Frees this core for a helper that has lost its own.
       std::this_thread::sleep_for(20us);
       team.guard(checkpoint);
@@ -112,25 +121,83 @@ void await_helpers(Team& team) {
   }
 }
 
-void lead(Team& team, const std::function<void()>& body) {
-  team.guard(body);
-  team.closed = true;
-  team.ring();
-  // OpenMP's own barrier would spin, perhaps on the very core that a late helper needs.
-  for (int spins = 0; team.departed < team.size - 1; ++spins) {
-    spins < 500 ? pause() : std::this_thread::sleep_for(20us);
-  }
+// Linux may start a thread on its creator's core, where it waits for milliseconds beside an idle
+// one. Barring that core for an instant moves it.
+void move_off_this_core([[maybe_unused]] std::thread& thread) {
+#ifdef __linux__
+  cpu_set_t allowed, others;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
+  others = allowed;
+  CPU_CLR(sched_getcpu(), &others);
+  pthread_setaffinity_np(thread.native_handle(), sizeof others, &others);
+  pthread_setaffinity_np(thread.native_handle(), sizeof allowed, &allowed);
+#endif
 }
 
+// Opens the OpenMP regions of one calling thread, so that the caller never meets their barriers:
+// beside a busy core, or BLAS threads that still spin, those turn 2 ms into 12. It also leaves the
+// caller without an OpenMP pool, which would hang a forked child.
+class Host {
+ public:
+  ~Host() { post(nullptr); }
+
+  void recruit(Team& team) {
+    if (process_ != getpid()) start();
+    post(team.shared_from_this());
+  }
+
+ private:
+  struct Mailbox {
+    std::mutex mutex;
+    std::condition_variable posted;
+    std::optional<std::shared_ptr<Team>> letter;  // a null team ends the thread
+  };
+
+  // After a fork the old thread is gone. Its share of the old mailbox keeps that from being
+  // destroyed.
+  void start() {
+    mailbox_ = std::make_shared<Mailbox>();
+    const std::lock_guard until_placed(mailbox_->mutex);
+    try {
+      std::thread thread(serve, mailbox_);
+      move_off_this_core(thread);
+      thread.detach();
+      process_ = getpid();
+    } catch (const std::system_error&) {  // The caller then claims every task itself.
+    }
+  }
+
+  void post(std::shared_ptr<Team> team) {
+    if (process_ != getpid()) return;
+    {
+      const std::lock_guard lock(mailbox_->mutex);
+      mailbox_->letter = std::move(team);
+    }
+    mailbox_->posted.notify_one();
+  }
+
+  static void serve(std::shared_ptr<Mailbox> mailbox) {
+    while (true) {
+      std::unique_lock lock(mailbox->mutex);
+      mailbox->posted.wait(lock, [&] { return mailbox->letter.has_value(); });
+      const std::shared_ptr<Team> team = *std::exchange(mailbox->letter, std::nullopt);
+      lock.unlock();
+      if (!team) return;
+      std::atomic<int> arrived{0};
 #ifdef _OPENMP
-// A forked child inherits OpenMP's record of its threads but not the threads, and would hang.
-void release_threads_before_fork() {
-  static std::once_flag once;
-  std::call_once(once, [] {
-    pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
-  });
-}
+#pragma omp parallel num_threads(team->size - 1)
 #endif
+      {
+        self = {team.get(), ++arrived, false};
+        help(*team);
+      }
+    }
+  }
+
+  std::shared_ptr<Mailbox> mailbox_;
+  pid_t process_ = 0;
+};
+thread_local Host host;
 
 }  // namespace
 
@@ -142,30 +209,18 @@ int available_threads() {
 #endif
 }
 
-void run_team([[maybe_unused]] int threads, const std::function<void()>& poll,
-              const std::function<void()>& body) {
-  Team team;
-  team.poll = &poll;
-  team.next_poll = Clock::now() + kPollInterval;
-  const Membership outer = std::exchange(self, {&team, 0, false});
-#ifdef _OPENMP
-  if (threads > 1) {
-    release_threads_before_fork();
-#pragma omp parallel num_threads(std::min(threads, kMaxThreads))
-    if (omp_get_thread_num() == 0) {
-      team.size = omp_get_num_threads();
-      lead(team, body);
-    } else {
-      self = {&team, omp_get_thread_num(), false};
-      help(team);
-      self = {};
-      ++team.departed;
-    }
-  }
-#endif
-  if (!team.closed) lead(team, body);
+void run_team(int threads, const std::function<void()>& poll, const std::function<void()>& body) {
+  const auto team = std::make_shared<Team>();
+  team->size = std::min(threads, kMaxThreads);
+  team->poll = &poll;
+  team->next_poll = Clock::now() + kPollInterval;
+  const Membership outer = std::exchange(self, {team.get(), 0, false});
+  team->guard(body);
+  team->closed = true;
+  team->ring();
   self = outer;
-  if (team.failure) std::rethrow_exception(team.failure);
+  // A helper may hold the team for longer, and must not be the one to destroy the exception.
+  if (team->failure) std::rethrow_exception(std::exchange(team->failure, nullptr));
 }
 
 int team_size() { return self.team && !self.in_task ? self.team->size : 1; }
@@ -193,6 +248,7 @@ void run_tasks(Index count, void (*call)(const void*, Index), const void* contex
   team.count = count;
   team.finished = 0;
   team.unclaimed = count;
+  if (!std::exchange(team.recruited, true)) host.recruit(team);
   team.ring();
   while (run_one(team)) {
   }

@@ -1,6 +1,7 @@
-// Threads. A solve opens one OpenMP region; its first thread runs the algorithm and posts tasks,
-// which any thread may claim. Nobody waits for a thread that has claimed nothing, so a busy core
-// costs little. Work is cut by shape and team size alone, so results do not depend on who ran it.
+// Threads. The caller runs the algorithm and posts tasks, which it or any helper may claim; the
+// helpers are one OpenMP region that lasts for the solve. Nobody waits for a thread that has
+// claimed nothing, so a busy core costs little. Work is cut by shape and team size alone, so
+// results do not depend on who ran it.
 #pragma once
 
 #include <algorithm>
