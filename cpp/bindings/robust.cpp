@@ -56,12 +56,19 @@ std::unique_ptr<Residuals> residuals_of(const Observations& data) {
                      : sampled_residuals(data.collect());
 }
 
+py::dict describe(RobustResult& result) {
+  py::dict answer = to_dict(result);
+  answer["limits"] = py::make_tuple(to_array(std::move(result.limits.rows)),
+                                    to_array(std::move(result.limits.cols)));
+  answer["kept_share"] = result.kept_share;
+  return answer;
+}
+
 // `source` is a tuple of observations, or the object that stands for remote ones.
 py::dict separate_matrix(const py::object& source, const py::object& question,
-                         const MaybeDoubles& right_limits, const py::object& settings) {
+                         const py::object& settings) {
   Session session(settings);
   const MatrixRequest request = matrix_request(question, session);
-  const Vector fixed = to_vector(right_limits);
   std::optional<Observations> local;
   std::unique_ptr<Residuals> data;
   if (py::isinstance<py::tuple>(source))
@@ -71,13 +78,23 @@ py::dict separate_matrix(const py::object& source, const py::object& question,
   RobustResult result;
   session.run(local ? 4 * local->count() : 0, [&] {
     if (local) data = residuals_of(*local);
-    result = separate(*data, request, right_limits ? &fixed : nullptr);
+    result = separate(*data, request);
   });
-  py::dict answer = to_dict(result);
-  answer["limits"] = py::make_tuple(to_array(std::move(result.limits.rows)),
-                                    to_array(std::move(result.limits.cols)));
-  answer["kept_share"] = result.kept_share;
-  return answer;
+  return describe(result);
+}
+
+py::dict fold_in_robustly(const py::tuple& source, const Doubles& right,
+                          const Doubles& right_limits, double size, const py::object& settings) {
+  Session session(settings);
+  const Observations observations(source);
+  const Matrix basis = to_matrix(right);
+  const Vector limits = to_vector(right_limits);
+  RobustResult result;
+  session.run(4 * observations.count(), [&] {
+    result =
+        separate_new_rows(*residuals_of(observations), basis, limits, size, session.controls().tol);
+  });
+  return describe(result);
 }
 
 py::tuple list_outliers(const py::tuple& source, double gain, const Doubles& left,
@@ -142,6 +159,7 @@ void hard_threshold(const py::array& matrix, double fraction, py::array& out,
 
 void bind_robust(py::module_& module) {
   module.def("separate", separate_matrix);
+  module.def("separate_new_rows", fold_in_robustly);
   module.def("outliers", list_outliers);
   module.def("trim", trim_once);
   module.def("sample", sample_entries);

@@ -97,7 +97,7 @@ Factors Separation::in_user_units() const {
   return factors;
 }
 
-RobustResult separate(Residuals& data, const MatrixRequest& request, const Vector* right_limits) {
+RobustResult separate(Residuals& data, const MatrixRequest& request) {
   Separation job{data,
                  request,
                  Monitor(request.controls),
@@ -109,15 +109,13 @@ RobustResult separate(Residuals& data, const MatrixRequest& request, const Vecto
   std::erase(sizes, 0.0);
   RobustResult result;
   result.limits = {Vector::Zero(data.rows), Vector::Zero(data.cols)};
-  if (sizes.empty() && !right_limits) {
+  if (sizes.empty()) {
     result.factors = job.in_user_units();
     result.factors.pad_to(request.rank.value_or(0));
     result.report = job.monitor.finish(0, Status::kConverged, "every observed entry is zero");
     return result;
   }
-  data.gain = sizes.empty()
-                  ? 1
-                  : 1 / std::max(quantile(sizes, 0.4), data.precision > 1e-10 ? 1e-36 : 1e-300);
+  data.gain = 1 / std::max(quantile(sizes, 0.4), data.precision > 1e-10 ? 1e-36 : 1e-300);
 
   // Nothing is beyond these limits, so this pass counts the entries.
   job.limits = {Vector::Constant(data.rows, INFINITY), Vector::Zero(data.cols)};
@@ -127,8 +125,8 @@ RobustResult separate(Residuals& data, const MatrixRequest& request, const Vecto
 
   const bool automatic = request.method.name == "auto";
   std::optional<std::string> ambiguity =
-      automatic ? separate_automatically(job, right_limits) : separate_as_published(job);
-  if (!ambiguity && !right_limits && !job.monitor.halted()) ambiguity = find_ambiguity(job);
+      automatic ? separate_automatically(job) : separate_as_published(job);
+  if (!ambiguity && !job.monitor.halted()) ambiguity = find_ambiguity(job);
 
   const bool exact = job.misfit() <= 30 * job.exact_misfit();
   const double found =
@@ -148,7 +146,7 @@ RobustResult separate(Residuals& data, const MatrixRequest& request, const Vecto
                                      ambiguity ? Status::kAmbiguous : Status::kConverged,
                                      ambiguity.value_or(summary));
   result.factors = job.in_user_units();
-  if (automatic && !right_limits) result.factors.balance(job.rank());
+  if (automatic) result.factors.balance(job.rank());
   result.factors.pad_to(request.rank.value_or(0));
   return result;
 }

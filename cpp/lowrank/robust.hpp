@@ -14,10 +14,11 @@ struct RobustResult : MatrixResult {
   double kept_share = 1;  // of all entries: observed, and no outlier
 };
 
-// With `right_limits`, the right factor of `request.init` is held fixed, and those are its columns'
-// limits.
-RobustResult separate(Residuals& data, const MatrixRequest& request,
-                      const Vector* right_limits = nullptr);
+RobustResult separate(Residuals& data, const MatrixRequest& request);
+
+// Further rows against a fit's right factor and column limits; `size` is that of its entries.
+RobustResult separate_new_rows(Residuals& data, const Matrix& right, const Vector& right_limits,
+                               double size, double tol);
 
 // One separation's state, in units where a typical entry is 1.
 struct Separation {
@@ -56,7 +57,7 @@ struct Separation {
 };
 
 // Each returns why its split cannot be trusted, if it has seen a reason.
-std::optional<std::string> separate_automatically(Separation& job, const Vector* right_limits);
+std::optional<std::string> separate_automatically(Separation& job);
 std::optional<std::string> separate_as_published(Separation& job);
 
 // `matrix` with all but the entries beyond the limits set to 0.

@@ -55,17 +55,16 @@ struct Trial {
 
 class Separator {
  public:
-  Separator(Separation& job, const Vector* right_limits)
+  explicit Separator(Separation& job)
       : job_(job),
         expects_outliers_(job.request.outlier_fraction != 0.0),
-        stepper_(job, right_limits),
+        stepper_(job),
         growth_(job, stepper_) {}
 
   std::optional<std::string> run() {
     while (job_.monitor.may_continue() && iterate()) {
     }
-    if (!stepper_.is_frozen() && job_.misfit() <= 30 * job_.exact_misfit())
-      stepper_.balance(100 * job_.exact_misfit());
+    if (job_.misfit() <= 30 * job_.exact_misfit()) stepper_.balance(100 * job_.exact_misfit());
     return find_laggard();
   }
 
@@ -79,8 +78,7 @@ class Separator {
     if (!squeeze_ && is_exact()) return try_lower_rank();
 
     const double change = stepper_.descend(growth_.met_real_noise());
-    if (!stepper_.is_frozen() && !growth_.search())
-      stepper_.balance(growth_.was_forced() ? 0 : stepper_.noise_edge() / 2);
+    if (!growth_.search()) stepper_.balance(growth_.was_forced() ? 0 : stepper_.noise_edge() / 2);
     const bool missed =
         trial_ && trend_.idle >= 4 && stepper_.level() > 0.02 * trial_->component_size;
     if (missed || !plan(change)) return trial_ && abandon_trial();
@@ -94,8 +92,8 @@ class Separator {
   bool plan(double change) {
     const bool may_search =
         !trial_ && (!squeeze_ || squeeze_->of_all) && (trend_.idle >= 1 || job_.rank() == 0);
-    const bool riddled = job_.monitor.iterations() == 2 &&
-                         job_.kept() < 0.88 * job_.observed.rows.sum() && !stepper_.is_frozen();
+    const bool riddled =
+        job_.monitor.iterations() == 2 && job_.kept() < 0.88 * job_.observed.rows.sum();
     if (trend_.is_stuck() && !squeeze_) return false;
     if (riddled) {
       begin_squeeze(true);
@@ -173,7 +171,7 @@ class Separator {
   bool try_lower_rank() {
     if (trial_ && (job_.kept() < 0.97 * trial_->kept || find_laggard())) return abandon_trial();
     trial_.reset();
-    if (stepper_.is_frozen() || trials_over_ || !expects_outliers_ || job_.rank() < 2) return false;
+    if (trials_over_ || !expects_outliers_ || job_.rank() < 2) return false;
     Index worst = 0;
     if (kurtosis(job_.left).cwiseProduct(kurtosis(job_.right)).maxCoeff(&worst) < 20) return false;
     const double size =
@@ -232,8 +230,6 @@ class Separator {
 
 }  // namespace
 
-std::optional<std::string> separate_automatically(Separation& job, const Vector* right_limits) {
-  return Separator(job, right_limits).run();
-}
+std::optional<std::string> separate_automatically(Separation& job) { return Separator(job).run(); }
 
 }  // namespace ff

@@ -18,7 +18,7 @@ Growth::Growth(Separation& job, Stepper& stepper)
 bool Growth::is_worth_a_search() const {
   const bool at_declared_noise =
       !job_.request.rank && job_.misfit() < 1.05 * job_.request.noise.value_or(0) * job_.data.gain;
-  return !stepper_.is_frozen() && job_.rank() < most_ && searches_ < 60 && !at_declared_noise &&
+  return job_.rank() < most_ && searches_ < 60 && !at_declared_noise &&
          stepper_.level() < 0.7 * fruitless_level_ && stepper_.level() > job_.exact_misfit();
 }
 

@@ -41,26 +41,24 @@ void Levels::update(const Matrix& sums, const Vector& observed) {
   weights = (kLag * usual / of_line.array().max(kLag * usual)).square();
 }
 
-Stepper::Stepper(Separation& job, const Vector* right_limits) : job_(job), frozen_(right_limits) {
+Stepper::Stepper(Separation& job) : job_(job) {
   job.limits = {Vector::Constant(job.data.rows, 10), Vector::Zero(job.data.cols)};
   rows.weights = Vector::Ones(job.data.rows);
   cols.weights = Vector::Ones(job.data.cols);
   if (job.request.start != Start::kGiven) return;
   job.left = job.request.init.left_as<double>() * std::sqrt(job.data.gain);
   job.right = job.request.init.right_as<double>() * std::sqrt(job.data.gain);
-  if (!frozen_) balance(0);
+  balance(0);
 }
 
 void Stepper::measure(ComponentSearch* search) {
-  weighted_left_ =
-      frozen_ ? Matrix(job_.data.rows, 0)
-              : multipliers(job_.left, rows.weights, search ? search->left_probes() : Matrix());
+  weighted_left_ = multipliers(job_.left, rows.weights, search ? search->left_probes() : Matrix());
   weighted_right_ =
       multipliers(job_.right, cols.weights, search ? search->right_probes() : Matrix());
   job_.pass({weighted_left_, weighted_right_});
   if (search) search->absorb(job_);
   rows.update(job_.trimmed.rows, job_.observed.rows);
-  if (!frozen_) cols.update(job_.trimmed.cols, job_.observed.cols);
+  cols.update(job_.trimmed.cols, job_.observed.cols);
   const double fitted = product_energy(job_.left, job_.right) / job_.area();
   job_.size = std::max(std::sqrt(fitted + square(job_.misfit())), fitted > 0 ? 1e-30 : 1.0);
 }
@@ -74,17 +72,14 @@ void Stepper::set_limits(double lag, double tight, bool clip) {
         .select(tight * side.of_line, kLimit * side.of_line)
         .cwiseMax(floor);
   };
-  job_.limits = {limits(rows),
-                 frozen_ ? Vector(*frozen_ * job_.data.gain / kReportingMargin) : limits(cols),
-                 clip};
+  job_.limits = {limits(rows), limits(cols), clip};
 }
 
 Matrix Stepper::direction(const Matrix& sums, const Vector& observed, const Matrix& inverse_gram,
                           double length) const {
   const Index rank = job_.rank();
   // The best step for a Marchenko-Pastur spectrum, and stable however few the entries.
-  const double step =
-      1 / (1 + (frozen_ ? rank * job_.data.rows : job_.unknowns()) / std::max(1.0, job_.kept()));
+  const double step = 1 / (1 + job_.unknowns() / std::max(1.0, job_.kept()));
   // A clipped entry pulls about half as hard as it would in reweighted least squares.
   Vector kept = Separation::tally(sums, kKept);
   if (job_.limits.clip) kept = (kept + observed) / 2;
@@ -95,23 +90,20 @@ Matrix Stepper::direction(const Matrix& sums, const Vector& observed, const Matr
 double Stepper::descend(bool shrink_busy_columns) {
   const Index rank = job_.rank();
   if (rank == 0) return 0;
-  const auto left = weighted_left_.leftCols(frozen_ ? 0 : rank),
-             right = weighted_right_.leftCols(rank);
+  const auto left = weighted_left_.leftCols(rank), right = weighted_right_.leftCols(rank);
   const Matrix right_inverse = Math::hermitian_power(Math::inner(right, job_.right), -1);
   const Matrix left_step =
       direction(job_.trimmed.rows, job_.observed.rows, right_inverse, job_.data.cols);
   double change = product_energy(rows.weights.cwiseSqrt().asDiagonal() * left_step, job_.right);
-  if (!frozen_) {
-    Matrix right_step =
-        direction(job_.trimmed.cols, job_.observed.cols,
-                  Math::hermitian_power(Math::inner(left, job_.left), -1), job_.data.rows);
-    // The left step has already moved the estimate within the right factor's span.
-    Math::add_product(right_step, -1, job_.right,
-                      Math::times(right_inverse, Math::inner(right, right_step)));
-    if (shrink_busy_columns) apply_ridge(right_step);
-    change += product_energy(cols.weights.cwiseSqrt().asDiagonal() * right_step, job_.left);
-    job_.right += right_step;
-  }
+  Matrix right_step =
+      direction(job_.trimmed.cols, job_.observed.cols,
+                Math::hermitian_power(Math::inner(left, job_.left), -1), job_.data.rows);
+  // The left step has already moved the estimate within the right factor's span.
+  Math::add_product(right_step, -1, job_.right,
+                    Math::times(right_inverse, Math::inner(right, right_step)));
+  if (shrink_busy_columns) apply_ridge(right_step);
+  change += product_energy(cols.weights.cwiseSqrt().asDiagonal() * right_step, job_.left);
+  job_.right += right_step;
   job_.left += left_step;
   return change * job_.kept() / job_.area() / (square(2 * level()) * job_.unknowns());
 }

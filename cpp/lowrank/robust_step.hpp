@@ -22,12 +22,10 @@ struct Levels {
 
 class Stepper {
  public:
-  // With `right_limits`, the right factor is held fixed.
-  Stepper(Separation& job, const Vector* right_limits);
+  explicit Stepper(Separation& job);
 
   Levels rows, cols;
 
-  bool is_frozen() const { return frozen_; }
   double level() const { return rows.usual; }
   double mean_level() const { return rows.mean + cols.mean; }
   double worst_level() const { return std::max(rows.worst, cols.worst); }
@@ -53,7 +51,6 @@ class Stepper {
   void apply_ridge(Matrix& right_step) const;
 
   Separation& job_;
-  const Vector* frozen_;
   Matrix weighted_left_, weighted_right_;
 };
 

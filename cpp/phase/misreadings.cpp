@@ -14,23 +14,40 @@ bool fits_far_better(const Model& other, const Geometry& geometry, Signal& twin,
                      Signal& signal, Index iterations) {
   const double enough =
       0.3 * signal.census(model).noise(signal.residual) / twin.census(other).noise(1);
-  descend(other, geometry, {&twin}, {.patience = 0.05, .enough = enough, .iterations = iterations});
+  descend(other, geometry, {&twin},
+          {.kind = LossKind::kSmoothAmplitude,
+           .patience = 0.02,
+           .enough = enough,
+           .iterations = iterations});
   signal.monitor.count_passes(twin.monitor.passes());
   return twin.residual <= enough;
+}
+
+// Noise errs both ways, but a neglected imaginary part only adds light.
+bool is_too_bright_where_dim(const Geometry& geometry, const Signal& signal) {
+  const double dim = 0.3 * whitened_norm(geometry, signal);
+  double count = 0, brighter = 0;
+  for (Index i = 0, step = sampling_step(signal.rows, 2048); i < signal.rows; i += step) {
+    if (!signal.is_observed(i) ||
+        signal.fitted[i] * (geometry.uneven ? std::sqrt(geometry.balance[i]) : 1) > dim)
+      continue;
+    count += 1;
+    brighter += signal.amplitude[i] > signal.fitted[i];
+  }
+  return brighter > 0.58 * count;
 }
 
 // What the real part leaves of the intensities is the square of the imaginary part's products.
 bool is_complex(const Model& model, const Geometry& geometry, Signal& signal) {
   if (!model.request.may_be_complex || signal.observed_count < 2.5 * model.moving) return false;
-  if (signal.residual < 0.15 && !MisfitScale(model, geometry, signal).dim_rows_fit_worse())
-    return false;
+  if (signal.residual < 0.15 && !is_too_bright_where_dim(geometry, signal)) return false;
   Signal twin(signal, signal.amplitude.copy(), signal.random.fork());
   twin.refinement = Refinement(model.op, geometry.stretch());
   const Model wider(model.op, model.request, 2);
   start_at_random(wider, geometry, twin);
   twin.x *= std::sqrt(signal.residual) / 2;
   twin.x.head(model.size()) = signal.x;
-  if (signal.residual < 0.15 && geometry.is_identity()) {
+  if (geometry.is_identity()) {
     const Eigen::ArrayXd left = Vector::Map(signal.amplitude.data(), signal.rows).array().square() -
                                 Vector::Map(signal.fitted.data(), signal.rows).array().square();
     const double size = left.abs().mean();

@@ -26,7 +26,6 @@ class MisfitScale {
   MisfitScale(const Model& model, const Geometry& geometry, const Signal& signal);
 
   double level() const { return usual_ / brightness_; }
-  bool dim_rows_fit_worse() const { return dim_side_; }
 
   // Whether the misfits have heavier tails than noise would give them.
   bool suspicious() const;

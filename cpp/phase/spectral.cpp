@@ -28,7 +28,7 @@ Eigenspace by_lanczos(const Operator& op, const double* weights, Index count, co
 
   Lanczos<Scalar> lanczos(size, count, count, random);
   Eigenspace found;
-  do {
+  while (monitor.may_continue()) {
     Vector products;
     op.evaluate(spread(flatten(lanczos.block())), {.weight = weights}, &products);
     monitor.count_passes(1);
@@ -39,12 +39,14 @@ Eigenspace by_lanczos(const Operator& op, const double* weights, Index count, co
     lanczos.tell(as_matrix<Scalar>(products.data(), size, vectors));
     const double range = lanczos.values().cwiseAbs().maxCoeff();
     found.residual = range > 0 ? lanczos.residuals().maxCoeff() / range : 0;
-  } while (monitor.step(
-               found.residual,
-               [&] { return std::vector<Vector>{scale * spread(flatten(lanczos.vectors()))}; }) &&
-           found.residual > std::max(tol, op.precision) && monitor.may_continue());
+    const auto snapshot = [&] {
+      return std::vector<Vector>{scale * spread(flatten(lanczos.vectors()))};
+    };
+    if (!monitor.step(found.residual, snapshot) || found.residual <= std::max(tol, op.precision))
+      break;
+  }
   found.vectors = spread(flatten(lanczos.vectors()));
-  found.values = lanczos.values().head(count);
+  if (lanczos.started()) found.values = lanczos.values().head(count);
   return found;
 }
 

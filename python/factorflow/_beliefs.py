@@ -50,7 +50,7 @@ class Beliefs:
         sizes = [float(abs(factor).max(initial=0)) or 1.0 for factor in (left, right)]
         factors = _checks.doubles(left) / sizes[0], _checks.doubles(right).conj() / sizes[1]
         unit = sizes[0] * sizes[1]
-        noise = max((noise_std / unit) ** 2 / parts, 1e-30)
+        noise = min(max(noise_std / unit, 1e-15), 1e15) ** 2 / parts
 
         def side(own: Array, other: Array) -> Side:
             means = np.ascontiguousarray(own).view(float)

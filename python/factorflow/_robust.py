@@ -53,30 +53,30 @@ class RobustFit(MatrixFit):
         table = _in_rows(
             read_new_rows(new_rows, observed, self._axes, self.left.dtype, samples=True)
         )
-        question = _RealQuestion(table.axes, self.left.dtype, None, "auto", {})
-        right = _to_real(self.left, self.right)[1]
-        question.give(np.zeros((table.axes.shape[0], right.shape[1])), right)
-        settings = matrix_settings(question, None, None, None, False, None, None)
-        answer = _core.separate(_as_real(table).for_core(), question, self._limits[1], settings)
-        left = question.real_factors(answer["factors"])["left"]
+        right = _checks.doubles(_to_real(self.left, self.right)[1].T)
+        size = (
+            sum(_rms(u) * _rms(v) for u, v in zip(self.left.T, self.right.T, strict=True))
+            + self.noise_std
+            or 1.0
+        )
+        settings = Settings(single=_checks.is_single(self.left.dtype))
+        answer = _core.separate_new_rows(
+            _as_real(table).for_core(), right, self._limits[1], size, settings
+        )
+        left = answer["factors"][0].reshape(len(right), table.axes.shape[0]).T
         if np.iscomplexobj(self.left):
             left = left[:, : self.rank] + 1j * left[:, self.rank :]
-        report = answer["report"] if self.converged else {}
-        more = {
-            "_limits": (_capped(answer["limits"][0]), self._limits[1]),
-            "_data": table,
-            "_share": answer["kept_share"],
-            "_seen": None,
-        }
-        return announced(
-            self._for_rows(
-                table.axes,
-                left,
-                np.zeros(len(left)),
-                answer["report"]["residual"],
-                **{k: v for k, v in report.items() if k != "residual"},
-                **more,
-            )
+        limits = np.minimum(answer["limits"][0], 4 * self._limits[0].max()), self._limits[1]
+        return self._for_rows(
+            table.axes,
+            left,
+            np.zeros(len(left)),
+            answer["report"]["residual"],
+            n_passes=answer["report"]["n_passes"],
+            _limits=limits,
+            _data=table,
+            _share=answer["kept_share"],
+            _seen=None,
         )
 
     def _pattern(self) -> Pattern | None:
@@ -157,7 +157,7 @@ def robust_pca(
     )
     question.start_from(init)
     with matrix_settings(question, tol, max_iter, callback, progress, rng, threads) as settings:
-        answer = _core.separate(source, question, None, settings)
+        answer = _core.separate(source, question, settings)
     fields = question.user_fields(answer)
     row_limits, col_limits = answer["limits"][:: -1 if transposed else 1]
     if transposed:
@@ -174,6 +174,11 @@ def robust_pca(
             _share=answer["kept_share"],
         )
     )
+
+
+def _rms(vector: Array) -> float:
+    peak = float(abs(vector).max())
+    return peak and peak * float(np.sqrt(np.mean(abs(vector / peak) ** 2)))
 
 
 def _capped(row_limits: Floats) -> Floats:
@@ -200,11 +205,8 @@ class _RealQuestion(Question):
             *(factor.astype(self.user.dtype) for factor in self.user.read_init(init)[:2])
         )
 
-    def real_factors(self, parts: Any) -> dict[str, Array]:
-        return super().factors(parts)
-
     def factors(self, parts: Any) -> dict[str, Array]:
-        real = self.real_factors(parts)
+        real = super().factors(parts)
         if self.parts == 1:
             return real
         left, right = real["left"], real["right"][0::2] - 1j * real["right"][1::2]

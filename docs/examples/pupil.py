@@ -1,0 +1,77 @@
+"""Recovers a microscope's pupil from a through-focus TIFF stack of one bead. Lengths are in nm."""
+
+import argparse
+
+import factorflow as ff
+import matplotlib.pyplot as plt
+import numpy as np
+import tifffile
+
+
+def centred_intensities(stack: np.ndarray, side: int) -> tuple[np.ndarray, int]:
+    """A crop around the bead, less the background, with the bead at index 0; and the focal plane."""
+    # Neighbouring planes must agree, so that a hot pixel or a cosmic ray is not taken for the bead.
+    signal = stack - np.median(stack, axis=(1, 2), keepdims=True)
+    steady = np.minimum(signal, np.maximum(np.roll(signal, 1, 1), np.roll(signal, 1, 2)))
+    plane, row, col = np.unravel_index(steady.argmax(), stack.shape)
+    side = min(side, *stack.shape[1:])
+    rows, cols = (centre + np.fft.ifftshift(np.arange(side) - side // 2) for centre in (row, col))
+    padded = np.pad(
+        stack - np.median(stack[plane]), ((0, 0), (0, side), (0, side)), constant_values=np.nan
+    )
+    return padded[:, rows[:, None], cols], int(plane)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("path")
+    parser.add_argument("--wavelength", type=float, default=520)
+    parser.add_argument("--na", type=float, default=0.85, help="numerical aperture")
+    parser.add_argument("--index", type=float, default=1.0, help="refractive index of the medium")
+    parser.add_argument("--pixel", type=float, default=130)
+    parser.add_argument("--step", type=float, default=300, help="between planes")
+    parser.add_argument("--side", type=int, default=128, help="of the crop, in pixels")
+    parser.add_argument("--output", default="pupil.png")
+    args = parser.parse_args()
+
+    stack = np.squeeze(tifffile.imread(args.path)).astype(float)
+    if stack.ndim != 3:
+        parser.error(f"{args.path} has shape {stack.shape}; expected planes x rows x columns")
+    intensity, focus = centred_intensities(stack, args.side)
+
+    # Defocus is a phase mask on the pupil, and the aperture is where the masks are not zero.
+    k = np.fft.fftfreq(intensity.shape[1], args.pixel)
+    k2 = k[:, None] ** 2 + k**2
+    aperture = k2 <= (args.na / args.wavelength) ** 2
+    depth = args.step * (np.arange(len(stack)) - focus)[:, None, None]
+    axial = np.sqrt(np.maximum((args.index / args.wavelength) ** 2 - k2, 0))
+    operator = ff.CodedDiffraction(aperture * np.exp(2j * np.pi * axial * depth))
+    fit = ff.phase_retrieval(operator, intensity=intensity, noise="amplitude")
+    print(f"{fit.status}: {fit.message}")
+
+    figure, axes = plt.subplots(1, 4, figsize=(13, 3.3), layout="constrained")
+    inside = np.ix_(*[np.fft.fftshift(aperture.any(0))] * 2)
+    pupil = np.fft.fftshift(np.where(aperture, fit.x, np.nan))[inside]
+    plane = max(focus - 5, 0)
+    measured, model = np.sqrt(np.maximum(intensity[plane], 0)), abs(operator @ fit.x)[plane]
+    for ax, title, image, colours, top in (
+        (axes[0], "pupil amplitude", abs(pupil), "gray", None),
+        (axes[1], "pupil phase (rad)", np.angle(pupil), "coolwarm", None),
+        (
+            axes[2],
+            f"plane {plane}, measured",
+            np.fft.fftshift(measured),
+            "magma",
+            np.nanmax(measured),
+        ),
+        (axes[3], f"plane {plane}, model", np.fft.fftshift(model), "magma", np.nanmax(measured)),
+    ):
+        figure.colorbar(ax.imshow(image, cmap=colours, vmax=top), shrink=0.8)
+        ax.set_title(title)
+        ax.set_axis_off()
+    figure.savefig(args.output, dpi=80)
+    print(f"wrote {args.output}")
+
+
+if __name__ == "__main__":
+    main()

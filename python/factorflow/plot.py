@@ -1,0 +1,119 @@
+"""Pictures of fits. Needs Matplotlib. Each function draws on `ax`, or a new figure, and returns it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import hsv_to_rgb
+from numpy.typing import ArrayLike
+
+from . import _checks
+from ._checks import Array
+from ._matrix_fit import MatrixFit
+from ._results import Fit, SignalFit
+
+__all__ = ["completion", "complex_image", "convergence", "separation", "success_rate"]
+
+
+def _axes(ax: Axes | None) -> Axes:
+    return plt.subplots(layout="constrained")[1] if ax is None else ax
+
+
+def convergence(fits: Fit | Mapping[str, Fit], ax: Axes | None = None) -> Axes:
+    """The misfit by iteration, of one fit or of several by name."""
+    ax = _axes(ax)
+    for label, fit in ({"": fits} if isinstance(fits, Fit) else fits).items():
+        ax.semilogy(np.arange(1, len(fit.history) + 1), fit.history, label=label)
+    ax.set(xlabel="iteration", ylabel="relative misfit")
+    if not isinstance(fits, Fit):
+        ax.legend()
+    return ax
+
+
+def complex_image(x: SignalFit | ArrayLike, ax: Axes | None = None) -> Axes:
+    """Magnitude as brightness and phase as colour: grey where it is 0, full colour from a quarter turn."""
+    image = _checks.numbers("x", x.x if isinstance(x, SignalFit) else x)
+    _checks.dimensions("x", image.shape, 2)
+    phase, size = np.angle(image), abs(image)
+    brightness = np.minimum(size / (np.quantile(size, 0.995) or size.max() or 1), 1)
+    ax = _axes(ax)
+    ax.imshow(
+        hsv_to_rgb(
+            np.stack(
+                [
+                    (phase / (2 * np.pi) + 0.35) % 1,
+                    np.minimum(abs(phase) / (np.pi / 2), 1),
+                    brightness,
+                ],
+                -1,
+            )
+        )
+    )
+    ax.set_axis_off()
+    return ax
+
+
+def completion(M: Any, fit: MatrixFit, ax: Axes | None = None) -> Axes:
+    """Dense data with its gaps in white, beside the estimate."""
+    estimate = np.real(np.asarray(fit.to_dense()))
+    data = np.real(_checks.shaped("M", _checks.numbers("M", M), estimate.shape))
+    return _side_by_side(
+        {"observed": data, "completed": estimate},
+        np.quantile(estimate, [0.005, 0.995]),
+        "viridis",
+        "auto",
+        ax,
+    )
+
+
+def separation(frames: ArrayLike, fit: MatrixFit, index: int = 0, ax: Axes | None = None) -> Axes:
+    """One frame of a grey video, its background, and the size of the difference."""
+    video = np.asarray(frames)
+    _checks.dimensions("frames", video.shape, 3)
+    frame = video[_checks.integer("index", index, 0, len(video) - 1)].astype(float)
+    background = fit.predict(index, np.arange(frame.size)).reshape(frame.shape)
+    low, high = np.nanmin(frame), np.nanmax(frame)
+    return _side_by_side(
+        {"frame": frame, "background": background, "foreground": low + abs(frame - background)},
+        [low, high],
+        "gray",
+        "equal",
+        ax,
+    )
+
+
+def _side_by_side(
+    panels: dict[str, Array], limits: Any, colours: str, aspect: Any, ax: Axes | None
+) -> Axes:
+    ax = _axes(ax)
+    height, width = next(iter(panels.values())).shape
+    gap = np.full((height, max(1, width // 30)), np.nan)
+    strip = np.hstack([part for panel in panels.values() for part in (panel, gap)][:-1])
+    ax.imshow(
+        strip, vmin=limits[0], vmax=limits[1], cmap=colours, aspect=aspect, interpolation="nearest"
+    )
+    ax.set_xticks(np.arange(len(panels)) * (width + gap.shape[1]) + (width - 1) / 2, list(panels))
+    ax.set_yticks([])
+    ax.tick_params(length=0)
+    ax.set_frame_on(False)
+    return ax
+
+
+def success_rate(
+    ratios: Sequence[float], rates: ArrayLike | Mapping[str, ArrayLike], ax: Axes | None = None
+) -> Axes:
+    """The share of trials that succeeded at each ratio, for one method or several by name."""
+    ax = _axes(ax)
+    for label, values in (rates if isinstance(rates, Mapping) else {"": rates}).items():
+        ax.plot(
+            ratios,
+            _checks.shaped("rates", _checks.numbers("rates", values), (len(ratios),)),
+            "o-",
+            label=label,
+        )
+    ax.set(xlabel="measurements / unknowns", ylabel="success rate", ylim=(-0.05, 1.05))
+    if isinstance(rates, Mapping):
+        ax.legend()
+    return ax

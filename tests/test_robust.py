@@ -1,0 +1,142 @@
+import pickle
+
+import factorflow as ff
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+from factorflow.synthetic import add_outliers, hide_entries, normal
+from reference import difference
+from skimage.data import camera
+
+
+@pytest.fixture
+def L(planted):
+    return planted(200, 150, 4, condition=3)
+
+
+@pytest.mark.parametrize(
+    ("fraction", "size", "hidden"),
+    [(0, 1, 0), (0.1, 0.5, 0), (0.1, 1e200, 0), (0.35, 20, 0), (0.05, 20, 0.6)],
+)
+def test_the_split_is_exact(L, fraction, size, hidden):
+    M = hide_entries(add_outliers(L, fraction, size), hidden, rng=1)
+    fit = ff.robust_pca(M)
+    assert fit.rank == 4
+    assert difference(fit.to_dense(), L) < 1e-8
+    np.testing.assert_array_equal(fit.outliers.toarray() != 0, abs(M - L) > 0)
+    assert np.allclose(fit.outliers.toarray(), np.nan_to_num(M - L))
+
+
+@pytest.mark.parametrize(
+    ("rows", "cols", "rank", "condition"),
+    [(30, 2000, 2, 1), (2000, 40, 2, 1), (300, 300, 15, 2), (200, 200, 4, 1e4)],
+)
+def test_shapes_and_spectra(rows, cols, rank, condition, planted):
+    L = planted(rows, cols, rank, condition=condition)
+    fit = ff.robust_pca(add_outliers(L, 0.05, 20))
+    assert fit.rank == rank
+    assert difference(fit.to_dense(), L) < 1e-8
+
+
+def test_every_form_gives_the_same_answer(is_complex, planted):
+    L = planted(120, 100, 3, complex=is_complex)
+    M = hide_entries(add_outliers(L, 0.05, 20), 0.2, rng=1)
+    i, j = np.nonzero(~np.isnan(M))
+    for form in (
+        M,
+        np.asfortranarray(M),
+        np.ma.masked_invalid(M),
+        pd.DataFrame(M),
+        ff.Entries(i, j, M[i, j]),
+    ):
+        fit = ff.robust_pca(form)
+        assert fit.rank == 3
+        assert difference(fit.to_dense(), L) < 1e-8
+        assert difference(fit.outliers.toarray(), np.where(np.isnan(M), 0, M - L)) < 1e-8
+
+
+def test_unstored_entries_are_zeros(L, rng):
+    assert (
+        difference(ff.robust_pca(sp.csr_array(L * (rng.random(L.shape) > 0.1))).to_dense(), L)
+        < 1e-8
+    )
+
+
+def test_small_integers_give_a_double_precision_answer(rng):
+    L = rng.integers(1, 8, (100, 3)) @ rng.integers(1, 8, (3, 300))
+    fit = ff.robust_pca(np.where(rng.random(L.shape) < 0.1, 255, L).astype("uint8"))
+    assert difference(fit.to_dense(), L) < 1e-8
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("rank", [None, 7])
+def test_no_spare_component_latches_on_to_equal_outliers(L, rank, seed):
+    M = L + 5 * (np.random.default_rng(seed).random(L.shape) < 0.2)
+    assert difference(ff.robust_pca(M, rank).to_dense(), L) < 1e-8
+
+
+def test_dense_noise(L):
+    M = add_outliers(L + 0.1 * normal(L.shape, rng=1), 0.1, 20)
+    fit = ff.robust_pca(M)
+    value, std = fit.predict(np.arange(200)[:, None], np.arange(150), return_std=True)
+    assert (fit.rank, fit.noise_std) == (4, pytest.approx(0.1, rel=0.1))
+    assert np.mean(((value - L) / std) ** 2) == pytest.approx(1, abs=0.3)
+    assert np.mean((fit.outliers.toarray() != 0) != (abs(M - L) > 0.6)) < 0.005
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "uint16", "float32"])
+@pytest.mark.parametrize("noise", [0, 2])
+def test_a_slow_object_leaves_no_ghost(dtype, noise):
+    background = camera()[::8, ::8] // 2 + 20
+    frames = background + noise * normal((120, 64, 64))
+    for t, frame in enumerate(frames):
+        frame[20:35, t // 2 % 50 : t // 2 % 50 + 8] = 240
+    frames = frames.round().astype(dtype)
+    fit = ff.robust_pca(frames[:100])
+    new = fit.fold_in(frames[100:])
+    for part, video in ((fit, frames[:100]), (new, frames[100:])):
+        assert abs(part.to_dense() - background).max() < 0.01 + noise
+        assert (
+            np.mean((part.outliers.toarray() != 0) != (video == 240).reshape(len(video), -1)) < 1e-3
+        )
+
+
+def test_new_rows_are_separated_whatever_their_company(is_complex, planted):
+    L = planted(160, 150, 4, complex=is_complex)
+    M = hide_entries(add_outliers(L, 0.1, 50), 0.1, rng=1)
+    fit = ff.robust_pca(M[:140])
+    assert difference(fit.fold_in(M[140:]).to_dense(), L[140:]) < 1e-8
+    assert np.allclose(fit.fold_in(M[150]).left, fit.fold_in(M[140:]).left[10], rtol=1e-12)
+
+
+def test_a_pickle_holds_the_outliers_but_not_the_input(L):
+    M = add_outliers(L, 0.02, 20)
+    fit = ff.robust_pca(M)
+    stored = pickle.dumps(fit)
+    assert len(stored) < M.nbytes / 4
+    assert (pickle.loads(stored).outliers != fit.outliers).nnz == 0
+
+
+@pytest.mark.filterwarnings("ignore::factorflow.ConvergenceWarning")
+@pytest.mark.parametrize("options", [{}, {"rank": 4, "noise_std": 0}])
+@pytest.mark.parametrize("fraction", [0.45, 0.6, 0.8])
+def test_a_wrong_split_is_never_converged(L, fraction, options):
+    fit = ff.robust_pca(add_outliers(L, fraction, 30), **options)
+    assert not fit.converged or difference(fit.to_dense(), L) < 1e-3
+
+
+def test_splits_that_are_not_identifiable(L):
+    with pytest.warns(ff.ConvergenceWarning, match="not identifiable"):
+        ff.robust_pca(np.pad(np.ones((5, 5)), (0, 60)))
+    L[5] = 20 * normal(150)
+    with pytest.warns(ff.ConvergenceWarning, match="row 5"):
+        ff.robust_pca(np.asfortranarray(L))
+
+
+def test_bad_input_is_named(L):
+    with pytest.raises(ValueError, match="outlier_fraction"):
+        ff.robust_pca(L, 4, method="gd")
+    L[3, 3] = np.inf
+    with pytest.raises(ValueError, match="infinity"):
+        ff.robust_pca(L)
