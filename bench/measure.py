@@ -52,7 +52,10 @@ def timed(call: Call, budget: float) -> tuple[float, object]:
 def compare(case: Case, budget: float) -> list[Comparison]:
     def run(call: Call) -> tuple[float, float]:
         seconds, result = timed(call, budget)
-        return seconds, np.nan if result is None else case.error(result)
+        try:
+            return seconds, np.nan if result is None else case.error(result)
+        except ValueError:  # The answer is not finite.
+            return seconds, np.inf
 
     case.ours()  # Plans and imports are made once for a process.
     ours = run(case.ours)

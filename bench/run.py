@@ -17,6 +17,7 @@ import cases_signals as signals
 import factorflow as ff
 import large
 from measure import Comparison, compare
+from tqdm import tqdm
 
 GROUPS = {
     group.__name__: group
@@ -80,11 +81,10 @@ def main() -> None:
     warnings.simplefilter("ignore", FutureWarning)
 
     print(f"factorflow {ff.__version__}, {ff.simd_level}, {os.cpu_count()} cores", flush=True)
-    results = {
-        name: [row for case in GROUPS[name](args.wide) for row in compare(case, args.budget)]
-        for name in args.groups or GROUPS
-        if name != "large"
-    }
+    results: dict[str, list[Comparison]] = {}
+    for name in (name for name in args.groups or GROUPS if name != "large"):
+        cases = tqdm(GROUPS[name](args.wide), name, leave=False, disable=None)
+        results[name] = [row for case in cases for row in compare(case, args.budget)]
     print(
         *sorted((row for rows in results.values() for row in rows), key=lambda row: row.ratio),
         sep="\n",
