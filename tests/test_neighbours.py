@@ -113,7 +113,8 @@ def test_the_other_vector_levels(level):
         for name in ("kernels", "phase", "completion", "robust", "models")
     ]
     result = python(
-        f"import factorflow, pytest; assert factorflow.simd_level == {level!r}; exit(pytest.main(['-qx', *{files}]))",
+        f"import factorflow, pytest; assert factorflow.simd_level == {level!r}; "
+        f"exit(pytest.main(['-qx', *{files}]))",
         FACTORFLOW_SIMD=level,
     )
     assert result.returncode == 0, result.stdout[-3000:]
@@ -129,7 +130,8 @@ def test_an_unknown_level_is_refused():
     [
         "ff.matrix_completion(sp.coo_array(([1.], ([0], [0])), (10**9, 10**9)))",
         "ff.matrix_completion(sp.coo_array(([1.], ([0], [0])), (4 * 10**7, 10)))",
-        "ff.matrix_completion(ff.Entries(np.arange(60_000), np.arange(60_000), np.zeros(60_000))).to_dense()",
+        "ff.matrix_completion(ff.Entries(np.arange(60_000), np.arange(60_000), "
+        "np.zeros(60_000))).to_dense()",
         "ff.robust_pca(sp.coo_array(([1.], ([0], [0])), (10**6, 10**6)))",
         "ff.low_rank_approximation(sp.eye_array(10**6), 10**4)",
         "ff.phase_retrieval(np.broadcast_to(1., (10**6, 10**5)), intensity=np.ones(10**6))",
@@ -138,7 +140,10 @@ def test_an_unknown_level_is_refused():
     ],
 )
 def test_sizes_that_cannot_fit_are_refused_under_a_memory_cap(call):
-    prelude = "import resource, numpy as np, scipy.sparse as sp, factorflow as ff; resource.setrlimit(resource.RLIMIT_AS, (2**31, 2**31))"
+    prelude = (
+        "import resource, numpy as np, scipy.sparse as sp, factorflow as ff; "
+        "resource.setrlimit(resource.RLIMIT_AS, (2**31, 2**31))"
+    )
     result = python(
         f"{prelude}\ntry: {call}\nexcept (MemoryError, ValueError): print('refused')",
         OPENBLAS_NUM_THREADS="1",

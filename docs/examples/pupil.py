@@ -9,7 +9,7 @@ import tifffile
 
 
 def centred_intensities(stack: np.ndarray, side: int) -> tuple[np.ndarray, int]:
-    """A crop around the bead, less the background, with the bead at index 0; and the focal plane."""
+    """A crop with the bead at index 0, less the background; and the focal plane."""
     # Neighbouring planes must agree, so that a hot pixel or a cosmic ray is not taken for the bead.
     signal = stack - np.median(stack, axis=(1, 2), keepdims=True)
     steady = np.minimum(signal, np.maximum(np.roll(signal, 1, 1), np.roll(signal, 1, 2)))

@@ -1,4 +1,7 @@
-"""Predicts MovieLens ratings and recommends films. The data are GroupLens's, for non-commercial use."""
+"""Predicts MovieLens ratings and recommends films.
+
+The data are GroupLens's, for non-commercial use.
+"""
 
 import time
 

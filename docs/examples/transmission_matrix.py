@@ -39,7 +39,8 @@ def main() -> None:
     pixel = fits.error_estimate.argmin()
     output = abs(truth @ np.exp(-1j * np.angle(rows[pixel]))) ** 2
     print(
-        f"the focus on pixel {pixel} is {output[pixel] / exact[pixel].mean():.0f} times its usual light"
+        f"the focus on pixel {pixel} is {output[pixel] / exact[pixel].mean():.0f} times its usual "
+        "light"
     )
 
 

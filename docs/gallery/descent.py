@@ -11,7 +11,8 @@ from skimage.data import camera
 
 @experiment(
     "Wirtinger flow needs no small step",
-    "With step 0.1 and m = 10n the error falls linearly, at a rate nearly free of n, and far faster than with a step of 1/n.",
+    "With step 0.1 and m = 10n the error falls linearly, at a rate nearly free of n, "
+    "and far faster than with a step of 1/n.",
 )
 def linear_rate(ax: Axes, full: bool) -> Outcome:
     sizes, digits = (20, 100, 200, 1000) if full else (20, 200), []
@@ -32,14 +33,16 @@ def linear_rate(ax: Axes, full: bool) -> Outcome:
     ax.legend()
     *fixed, small = digits
     return Outcome(
-        f"Digits gained in 100 steps: {listed(fixed, '.1f')} for n = {listed(sizes, 'd')}; {small:.2f} with step 1/n.",
+        f"Digits gained in 100 steps: {listed(fixed, '.1f')} for n = {listed(sizes, 'd')}; "
+        f"{small:.2f} with step 1/n.",
         max(fixed) < 2 * min(fixed) and small < min(fixed) / 5,
     )
 
 
 @experiment(
     "A random start is enough",
-    "The part along the signal grows exponentially for O(log n) steps, following the state evolution.",
+    "The part along the signal grows exponentially for O(log n) steps, "
+    "following the state evolution.",
 )
 def random_start(ax: Axes, full: bool) -> Outcome:
     sizes, steps, predicted = (100, 400, 1600) if full else (100, 400), [], []
@@ -68,7 +71,9 @@ def random_start(ax: Axes, full: bool) -> Outcome:
     ax.set(xlabel="iteration", ylabel="part along the signal (dotted: theory)")
     ax.legend()
     return Outcome(
-        f"Steps to reach half the signal, m = 40n: {listed(steps, 'd')} for n = {listed(sizes, 'd')}; the state evolution gives {listed(predicted, 'd')}.",
+        "Steps to reach half the signal, m = 40n: "
+        f"{listed(steps, 'd')} for n = {listed(sizes, 'd')}; "
+        f"the state evolution gives {listed(predicted, 'd')}.",
         np.allclose(steps, predicted, rtol=0.4),
     )
 
@@ -127,7 +132,8 @@ def success_rates(ax: Axes, full: bool) -> Outcome:
 
 @experiment(
     "Photon noise",
-    "TWF's relative squared error falls as 1/SNR, near that of an estimator that is told the signs.",
+    "TWF's relative squared error falls as 1/SNR, "
+    "near that of an estimator that is told the signs.",
 )
 def photon_noise(ax: Axes, full: bool) -> Outcome:
     n, trials = (300, 10) if full else (60, 4)
@@ -191,7 +197,8 @@ def median_truncation(ax: Axes, full: bool) -> Outcome:
 
 @experiment(
     "Implicit regularisation",
-    "With no regulariser, the iterates stay incoherent with every row, and close to the iterates that leave one row out.",
+    "With no regulariser, the iterates stay incoherent with every row, "
+    "and close to the iterates that leave one row out.",
 )
 def leave_one_out(ax: Axes, full: bool) -> Outcome:
     n = 1000 if full else 100
@@ -216,6 +223,7 @@ def leave_one_out(ax: Axes, full: bool) -> Outcome:
     ax.legend()
     share = np.max(gaps / errors)
     return Outcome(
-        f"n = {n}: the largest product with a row is at most {alignment.max():.1f} sqrt(log n) times the error, and five leave-one-out runs stay within {share:.2f} of the error.",
+        f"n = {n}: the largest product with a row is at most {alignment.max():.1f} sqrt(log n) "
+        f"times the error, and five leave-one-out runs stay within {share:.2f} of the error.",
         alignment.max() < 3 and share < 0.6,
     )

@@ -20,7 +20,8 @@ def errors_of(X: np.ndarray, M: np.ndarray) -> list[float]:
 
 @experiment(
     "Completion converges in every norm",
-    "With n = 1000, rank 10, 10% seen and step 0.2, the Frobenius, spectral and entrywise errors all fall linearly.",
+    "With n = 1000, rank 10, 10% seen and step 0.2, the Frobenius, "
+    "spectral and entrywise errors all fall linearly.",
 )
 def completion_rate(ax: Axes, full: bool) -> Outcome:
     M = planted(1000, 10) if full else planted(300, 3)
@@ -40,7 +41,8 @@ def completion_rate(ax: Axes, full: bool) -> Outcome:
     ax.legend()
     digits = [-100 * slope(steps[2:], np.log10(column[2:])) for column in errors.T]
     return Outcome(
-        f"Digits gained in 100 steps: {listed(digits, '.1f')}. The factor's incoherence stays below {max(map(ff.diagnostics.incoherence, path)):.1f}.",
+        f"Digits gained in 100 steps: {listed(digits, '.1f')}. "
+        f"The factor's incoherence stays below {max(map(ff.diagnostics.incoherence, path)):.1f}.",
         min(digits) > 1 and max(digits) < 1.5 * min(digits),
     )
 
@@ -65,7 +67,8 @@ def noisy_completion(ax: Axes, full: bool) -> Outcome:
 
 @experiment(
     "A landscape with no bad minima",
-    "`norm(x x^T - ones(2, 2))**2` has minima at (1, 1) and (-1, -1), and a strict saddle at 0. The points (1, -1) and (-1, 1) are not critical.",
+    "`norm(x x^T - ones(2, 2))**2` has minima at (1, 1) and (-1, -1), and a strict saddle at 0. "
+    "The points (1, -1) and (-1, 1) are not critical.",
 )
 def landscape(ax: Axes, full: bool) -> Outcome:
     M, grid = np.ones((2, 2)), np.linspace(-1.7, 1.7, 200 if full else 20)

@@ -28,11 +28,13 @@ def main() -> None:
         plt.close(figure)
         failures += not outcome.holds
         print(
-            f"{'holds' if outcome.holds else 'FAILS'}  {item.name} ({time.perf_counter() - start:.0f} s): {outcome.measured}",
+            f"{'holds' if outcome.holds else 'FAILS'}  {item.name} "
+            f"({time.perf_counter() - start:.0f} s): {outcome.measured}",
             flush=True,
         )
         sections.append(
-            f"## {item.title}\n\n![{item.title}](images/{item.name}.png)\n\n**Predicted.** {item.predicted}\n\n**Measured.** {outcome.measured}\n"
+            f"## {item.title}\n\n![{item.title}](images/{item.name}.png)\n\n"
+            f"**Predicted.** {item.predicted}\n\n**Measured.** {outcome.measured}\n"
         )
     (DOCS / "gallery.md").write_text("\n".join(sections))
     raise SystemExit(failures)

@@ -49,14 +49,16 @@ def spectral_cosine(ax: Axes, full: bool) -> Outcome:
     ax.set(xlabel="measurements / unknowns", ylabel="squared cosine (lines: theory)")
     ax.legend()
     return Outcome(
-        f"Real, n = {n}: simulation and theory differ by {np.mean(gaps):.3f} on average, and {max(gaps):.3f} at most.",
+        f"Real, n = {n}: simulation and theory differ by {np.mean(gaps):.3f} on average, "
+        f"and {max(gaps):.3f} at most.",
         np.mean(gaps) < 0.04,
     )
 
 
 @experiment(
     "The eigengap opens at the transition",
-    "Below the phase transition the top eigenvalue sits at the edge of the bulk; above it, a gap opens.",
+    "Below the phase transition the top eigenvalue sits at the edge of the bulk; above it, "
+    "a gap opens.",
 )
 def eigengap(ax: Axes, full: bool) -> Outcome:
     n, ratios, gaps = 600 if full else 400, np.array([1, 2, 3, 4, 5, 6, 8, 12, 16]), []
@@ -78,14 +80,16 @@ def eigengap(ax: Axes, full: bool) -> Outcome:
     ax.legend()
     below = np.mean(np.compress(ratios < transition, gaps))
     return Outcome(
-        f"Complex, trimmed, n = {n}: the gap averages {below:.3f} below the predicted ratio of {transition:.2f}, and is {gaps[-1]:.3f} at 16.",
+        f"Complex, trimmed, n = {n}: the gap averages {below:.3f} below the predicted ratio of "
+        f"{transition:.2f}, and is {gaps[-1]:.3f} at 16.",
         gaps[-1] > 2 * below,
     )
 
 
 @experiment(
     "Trimming keeps the start good",
-    "As n grows the plain start gets worse and the trimmed one does not, for real m = 6n and for 12 masks.",
+    "As n grows the plain start gets worse and the trimmed one does not, "
+    "for real m = 6n and for 12 masks.",
 )
 def trimming(ax: Axes, full: bool) -> Outcome:
     sizes, sides, trials = ((100, 400, 1600), (8, 32, 256), 8) if full else ((40, 600), (4, 128), 6)
@@ -119,7 +123,8 @@ def trimming(ax: Axes, full: bool) -> Outcome:
 
 @experiment(
     "The optimal pre-processing",
-    "From 6 masks, the start alone is visibly better with the optimal pre-processing than with trimming.",
+    "From 6 masks, the start alone is visibly better with the optimal pre-processing than with "
+    "trimming.",
 )
 def optimal_start(ax: Axes, full: bool) -> Outcome:
     step = 2 if full else 8

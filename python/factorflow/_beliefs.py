@@ -85,7 +85,7 @@ class Beliefs:
         variance = _core.variances(row_side, col_side, self.centre.shape[1], i, j, Settings())
         return np.sqrt(variance + self.unseen_variance) * np.where(
             cols < 0, np.median(self.scale), self.scale[cols]
-        )  # type: ignore[no-any-return]
+        )
 
     def _complex(self, numbers: Floats) -> Array:
         return numbers.view(complex) if self.centre.shape[1] == 2 else numbers

@@ -83,7 +83,8 @@ def indices(name: str, value: Any, size: int | None = None) -> NDArray[np.intp]:
         raise TypeError(f"{name} has dtype {array.dtype}; expected integer positions")
     if size is not None and array.size and not 0 <= array.min() <= array.max() < size:
         raise OutOfRange(
-            f"{name} holds {array.min() if array.min() < 0 else array.max()}; expected positions from 0 to {size - 1}"
+            f"{name} holds {array.min() if array.min() < 0 else array.max()}; "
+            f"expected positions from 0 to {size - 1}"
         )
     return np.asarray(array, np.intp)
 

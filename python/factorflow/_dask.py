@@ -147,7 +147,8 @@ class Frames(_Chunks):
     def __init__(self, array: Any, observed: Any) -> None:
         if observed is not None:
             raise ValueError(
-                "observed= is for arrays in memory; mark the gaps of a Dask array with NaN or a mask"
+                "observed= is for arrays in memory; mark the gaps of a Dask array with NaN or a "
+                "mask"
             )
         super().__init__("M", array)
         self.axes, self.dtype = Axes(array.shape), _checks.computed_dtype(array.dtype)

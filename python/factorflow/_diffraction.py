@@ -31,11 +31,12 @@ class CodedDiffraction:
         array = _checks.numbers("masks", masks)
         if not 2 <= array.ndim <= 4:
             raise ValueError(
-                f"masks has shape {array.shape}; expected (count, *signal_shape) with 1 to 3 signal dimensions"
+                f"masks has shape {array.shape}; expected (count, "
+                "*signal_shape) with 1 to 3 signal dimensions"
             )
         self.dtype = _checks.in_field(_checks.computed_dtype(array.dtype), True)
         _checks.room_for("masks", array.size * self.dtype.itemsize)
-        self.masks: Array = np.require(array, self.dtype, "CA")
+        self.masks: Array = np.require(array, self.dtype, ["C", "A"])
         self.signal_shape: tuple[int, ...] = array.shape[1:]
         sides: Any = self.signal_shape if detector_shape is None else detector_shape
         if not np.iterable(sides):
@@ -66,7 +67,10 @@ class CodedDiffraction:
         return self._operand().forward(signal, Settings())
 
     def __repr__(self) -> str:
-        return f"CodedDiffraction({len(self.masks)} masks, {self.signal_shape} -> {self.detector_shape}, {self.dtype})"
+        return (
+            f"CodedDiffraction({len(self.masks)} masks, "
+            f"{self.signal_shape} -> {self.detector_shape}, {self.dtype})"
+        )
 
     def _operand(self) -> Operand:
         ones = (1,) * (3 - len(self.signal_shape))

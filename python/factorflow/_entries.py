@@ -64,7 +64,8 @@ class Labels:
         slices = [slice(start, start + 2**20) for start in range(0, len(labels), 2**20)]
 
         def above_low(part: slice) -> Array:
-            return np.subtract(labels[part], low, dtype=np.int64, casting="unsafe")
+            shifted: Array = np.subtract(labels[part], low, dtype=np.int64, casting="unsafe")
+            return shifted
 
         for part in slices:
             present[above_low(part)] = True

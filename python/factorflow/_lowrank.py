@@ -33,7 +33,7 @@ _COMPLETION = _descents(0.2) | {
     methods.ALS: {},
 }
 _APPROXIMATION = _descents(0.4)
-_SENSING = _descents(0.25) | {methods.ScaledGD: {}}
+_SENSING: methods.Offered = _descents(0.25) | {methods.ScaledGD: {}}
 
 
 def matrix_settings(
@@ -80,7 +80,8 @@ def matrix_completion(
     Args:
         M: An array or a DataFrame with NaN for gaps, a masked array, `Entries`, or a SciPy sparse
             array, whose stored entries (zeros too) are the observed ones.
-        rank: None finds it, up to 200. Columns of the factors that the data do not support are zero.
+        rank: None finds it, up to 200. Columns of the factors that the data do not support are
+            zero.
         observed: For dense input, True where an entry was measured.
         psd: The matrix is Hermitian and positive semidefinite. One triangle is enough.
         offsets: Whether rows and columns have offsets. None uses them if the data call for them.
@@ -190,7 +191,8 @@ def _check_hermitian(operand: Operand, settings: Settings) -> None:
     image, mirrored = operand.forward(probe, settings), operand.adjoint(probe, settings)
     if (gap := abs(image - mirrored).max()) > 1e-4 * abs(image).max():
         raise ValueError(
-            f"M differs from its conjugate transpose by {gap / abs(image).max():.2g}; psd=True expects a Hermitian matrix"
+            f"M differs from its conjugate transpose by {gap / abs(image).max():.2g}; "
+            "psd=True expects a Hermitian matrix"
         )
 
 

@@ -64,9 +64,9 @@ def compressed_rows(name: str, matrix: Any) -> tuple[Array, Array, Array, Any]:
         matrix = matrix.astype(dtype, copy=True)
         matrix.sum_duplicates()
     return (
-        np.require(matrix.indptr, np.int64, "CA"),
-        np.require(matrix.indices, np.int32, "CA"),
-        np.require(matrix.data, dtype, "CA"),
+        np.require(matrix.indptr, np.int64, ["C", "A"]),
+        np.require(matrix.indices, np.int32, ["C", "A"]),
+        np.require(matrix.data, dtype, ["C", "A"]),
         matrix,
     )
 
@@ -124,6 +124,8 @@ def _check_adjoint(name: str, multiply: Any, rows: int, cols: int, dtype: np.dty
         size = np.sqrt(((image / scale * u) ** 2).sum() + ((x * back) ** 2).sum()) + abs(left)
         if abs(left - right) > 1e-4 * size:
             raise ValueError(
-                f"the adjoint of {name} is wrong: <{name} x, u> is {left * scale:.6g} but <x, {name}^H u> is "
-                f"{right * scale:.6g}; rmatvec must apply the conjugate transpose, with the same scaling"
+                f"the adjoint of {name} is wrong: <{name} x, u> is {left * scale:.6g} but <x, "
+                f"{name}^H u> is "
+                f"{right * scale:.6g}; rmatvec must apply the conjugate transpose, "
+                "with the same scaling"
             )

@@ -168,7 +168,12 @@ class MatrixFit(Fit):
         self, axes: Axes, left: Array, row_offset: Array, residual: float, **more: Any
     ) -> Self:
         """New rows are as trustworthy as the fit that they rest on."""
-        report = {"n_iter": 1, "n_passes": 1, "residual": residual, "history": np.array([residual])}
+        report: dict[str, Any] = {
+            "n_iter": 1,
+            "n_passes": 1,
+            "residual": residual,
+            "history": np.array([residual]),
+        }
         if self.converged:
             report["message"] = f"fitted {len(left)} new rows to a misfit of {residual:.3g}"
         dtype = self.left.dtype
@@ -208,7 +213,10 @@ class MatrixFit(Fit):
         )
 
     def _summary(self) -> str:
-        return f"{len(self.left)} x {len(self.right)}, rank={self.rank}, noise_std={self.noise_std:.3g}"
+        return (
+            f"{len(self.left)} x {len(self.right)}, rank={self.rank}, "
+            f"noise_std={self.noise_std:.3g}"
+        )
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _checks, _core, _fourier, methods
-from ._checks import Array, Floats
+from ._checks import Floats
 from ._controls import Callback, Seed, Settings
 from ._matrices import as_operand
 from ._operand import Operand
@@ -60,11 +60,11 @@ def blind_deconvolution(
         raise TypeError("init is complex; expected real vectors for real data")
     dtype = _checks.in_field(a.dtype, is_complex)
 
-    def unpack(parts: list[Floats]) -> dict[str, Array]:
+    def unpack(parts: list[Floats]) -> dict[str, Any]:
         return {"x": _checks.unflat(parts[0], dtype), "h": _checks.unflat(parts[1], dtype)}
 
     constants = methods._resolve(method, _DESCENT)[1]
-    start, *vectors = _pair(init, [Unknown(op, "complex" if is_complex else None) for op in (a, b)])
+    start, x0, h0 = _pair(init, [Unknown(op, "complex" if is_complex else None) for op in (a, b)])
     single = _checks.is_single(a.dtype) or _checks.is_single(b.dtype)
     with Settings(
         threads,
@@ -85,7 +85,8 @@ def blind_deconvolution(
             _fourier.plans(a.data_shape, False),
             constants,
             start,
-            *vectors,
+            x0,
+            h0,
             settings,
         )
     return announced(
@@ -117,7 +118,8 @@ def _pair(init: Any, unknowns: list[Unknown]) -> tuple[str, Floats | None, Float
     pair = (init.x, init.h) if isinstance(init, SignalFit) else init
     if not isinstance(pair, tuple | list) or len(pair) != 2 or pair[1] is None:
         raise TypeError(
-            f"init is of type {type(init).__name__}; expected a pair (x, h) or an earlier deconvolution"
+            f"init is of type {type(init).__name__}; "
+            "expected a pair (x, h) or an earlier deconvolution"
         )
     return "given", unknowns[0].start(pair[0])[1], unknowns[1].start(pair[1])[1]
 
@@ -141,17 +143,20 @@ def single_index(
     """Finds the real `x` for which the mean of `y` is `link(A @ x)`.
 
     Args:
-        A: A real matrix, in any form that `phase_retrieval` takes. For an intercept, add a column of ones.
+        A: A real matrix, in any form that `phase_retrieval` takes. For an intercept, add a
+            column of ones.
         link: "logistic", "identity", "exp", or a pair `(function, derivative)` that work on arrays.
         noise: "gaussian" (the squared loss), "bernoulli" or "poisson".
-        method: "auto", or "gd", whose step of 0.5 is in units of the inverse curvature at the start.
+        method: "auto", or "gd", whose step of 0.5 is in units of the inverse curvature at the
+            start.
 
     The other arguments are those of `phase_retrieval`.
     """
     operand = _matrix("A", A)
     if operand.is_complex:
         raise TypeError(
-            f"A has dtype {operand.dtype}; a link takes real numbers. For magnitudes, use phase_retrieval"
+            f"A has dtype {operand.dtype}; a link takes real numbers. For magnitudes, "
+            "use phase_retrieval"
         )
     data = _checks.without_infinity("y", _checks.measurements("y", y, operand.data_shape, observed))
     _checks.choice("noise", noise, ("gaussian", "bernoulli", "poisson"))
@@ -159,9 +164,8 @@ def single_index(
         noise != "gaussian"
         and (outside := data[(data < 0) | (data > (1 if noise == "bernoulli" else np.inf))]).size
     ):
-        raise ValueError(
-            f"y holds {outside[0]:g}; noise={noise!r} expects {'values from 0 to 1' if noise == 'bernoulli' else 'counts of 0 or more'}"
-        )
+        expected = "values from 0 to 1" if noise == "bernoulli" else "counts of 0 or more"
+        raise ValueError(f"y holds {outside[0]:g}; noise={noise!r} expects {expected}")
     unknown = Unknown(operand)
     options = _core_link(link), noise, methods._resolve(method, _DESCENT)[1], *unknown.start(init)
     with Settings(
@@ -213,6 +217,7 @@ def _core_link(link: Link) -> Any:
     if (wrong := np.flatnonzero(gaps > 1e-2)).size > 3:
         k = wrong[0]
         raise ValueError(
-            f"the link's derivative at {u[k]:.3g} is given as {slope[k]:.6g}, but its differences give {difference[k]:.6g}"
+            f"the link's derivative at {u[k]:.3g} is given as {slope[k]:.6g}, "
+            f"but its differences give {difference[k]:.6g}"
         )
     return evaluate

@@ -88,7 +88,8 @@ def phase_retrieval(
         tol: About the relative error left on exact data: 1e-10, or 1e-6 in single precision.
         max_iter: A limit on the iterations.
         callback: Called with an `Iterate` after each iteration; returns True to stop.
-        progress: Whether to show a bar. By default, only for a long solve in a terminal or notebook.
+        progress: Whether to show a bar. By default, only for a long solve in a terminal or
+            notebook.
         rng: A seed or a Generator. The default is fixed, so that a call repeats.
         threads: At most this many. By default, the cores that the process may use.
     """
@@ -134,7 +135,8 @@ def phase_retrieval_batch(
     if doubtful := [k for k, fit in enumerate(fits) if is_doubtful(fit)]:
         first = fits[doubtful[0]]
         warn(
-            f"{len(doubtful)} of {len(fits)} signals did not converge. Signal {doubtful[0]} is {first.status}: {first.message}"
+            f"{len(doubtful)} of {len(fits)} signals did not converge. "
+            f"Signal {doubtful[0]} is {first.status}: {first.message}"
         )
     return BatchFit(np.stack([fit.x for fit in fits]), tuple(fits))
 
@@ -305,7 +307,8 @@ def _check_named(name: str, noise: str, unknown: Unknown) -> None:
     own = "gaussian" if name == "gd" else _LIKELIHOODS.get(name, "amplitude")
     if noise not in ("auto", own):
         raise ValueError(
-            f'noise is {noise!r}, but method {name!r} has the {own!r} loss; use method="auto" for another'
+            f"noise is {noise!r}, but method {name!r} has the {own!r} loss; "
+            'use method="auto" for another'
         )
     if name == "sparta" and not unknown.sparsity:
         raise ValueError('method "sparta" needs sparsity=, the number of non-zero entries')

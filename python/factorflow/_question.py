@@ -1,6 +1,6 @@
 """The options of a matrix solver, checked; and its answer, unpacked."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -25,7 +25,7 @@ class Question:
         offered: methods.Offered,
         *,
         psd: bool = False,
-        offsets: bool | None = None,
+        offsets: bool | Literal["auto"] | None = None,
         noise_std: float | None = None,
         outlier_fraction: float | None = None,
         transposed: bool = False,
@@ -39,7 +39,7 @@ class Question:
             raise ValueError(f"the matrix has shape {axes.shape}; psd=True expects a square one")
         self.offsets = (
             None if offsets is None or offsets == "auto" else _checks.flag("offsets", offsets)
-        )  # type: ignore[comparison-overlap]
+        )
         self.noise_std = None if noise_std is None else _checks.scalar("noise_std", noise_std)
         self.outlier_fraction = (
             None
@@ -84,7 +84,7 @@ class Question:
         )
 
     def read_init(self, init: Any) -> tuple[Array, ...]:
-        """Factors, and offsets if any, from a fit, a pair of factors, one factor or a whole matrix."""
+        """Factors, and offsets if any, from a fit, a pair of factors, one factor or a matrix."""
         rows, cols = self.axes.matrix_shape
         if isinstance(init, MatrixFit):
             (left, row_offset), (right, col_offset) = self._matched(init, 0), self._matched(init, 1)
@@ -103,7 +103,8 @@ class Question:
         rank = parts[0].shape[1:]
         if parts[0].ndim != 2 or parts[0].shape != (rows, *rank) or parts[1].shape != (cols, *rank):
             raise ValueError(
-                f"init has factors of shapes {parts[0].shape} and {parts[1].shape}; expected ({rows}, rank) and ({cols}, rank)"
+                f"init has factors of shapes {parts[0].shape} and {parts[1].shape}; "
+                f"expected ({rows}, rank) and ({cols}, rank)"
             )
         if self.dtype.kind != "c" and any(map(np.iscomplexobj, parts)):
             raise TypeError("init is complex; expected real factors for real data")

@@ -106,7 +106,10 @@ class BatchFit(Sequence[SignalFit]):
     rejected = property(lambda self: self._stack("rejected"))
 
     def __repr__(self) -> str:
-        return f"BatchFit({self.converged.sum()} of {len(self)} converged, x={self.x.dtype}{list(self.x.shape)})"
+        return (
+            f"BatchFit({self.converged.sum()} of {len(self)} converged, "
+            f"x={self.x.dtype}{list(self.x.shape)})"
+        )
 
 
 F = TypeVar("F", bound=Fit)

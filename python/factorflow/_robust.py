@@ -129,6 +129,7 @@ def robust_pca(
     The other arguments are those of `matrix_completion`.
     """
     data: Any
+    source: Any
     if _checks.is_instance(M, "dask.array", "Array"):
         from ._dask import Frames
 

@@ -20,7 +20,8 @@ def undetermined_by_pattern(
     groups, touched = _connect(matrix, columns)
     if not touched.all():
         return (
-            f"column {columns[~touched][0]} of A is zero, so the data say nothing about that entry; "
+            f"column {columns[~touched][0]} of A is zero, "
+            "so the data say nothing about that entry; "
             "leave it out with support="
         )
     if groups > 1 and signs_matter:
@@ -36,7 +37,8 @@ def _connect(matrix: Any, columns: Array) -> tuple[int, Array]:
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
-    labels, touched = np.arange(len(columns)), np.zeros(len(columns), bool)
+    labels: Array = np.arange(len(columns))
+    touched = np.zeros(len(columns), bool)
     count = len(columns)
     most = matrix.shape[0] if is_sparse(matrix) else max(32, 2**22 // matrix.shape[1])
     start, step = 0, 32

@@ -50,12 +50,12 @@ class Table:
             return self.matrix, self.observed
         t = self.triplets
         index = np.int32 if t.rows.dtype == t.cols.dtype == np.int32 else np.int64
-        rows, cols = (np.require(places, index, "CA") for places in (t.rows, t.cols))
+        rows, cols = (np.require(places, index, ["C", "A"]) for places in (t.rows, t.cols))
         return (
             self.axes.matrix_shape,
             rows,
             cols,
-            np.require(t.values, self.dtype, "CA"),
+            np.require(t.values, self.dtype, ["C", "A"]),
             t.may_repeat,
         )
 
@@ -74,7 +74,8 @@ class Table:
             if self.observed is None
             else self.observed & ~np.isnan(self.matrix)
         )
-        return Triplets(*np.nonzero(seen), self.matrix[seen], False)  # type: ignore[call-arg]
+        rows, cols = np.nonzero(seen)
+        return Triplets(rows, cols, self.matrix[seen], False)
 
     def with_triplets(self, triplets: Triplets, axes: Axes) -> "Table":
         return Table(axes, self.dtype, triplets=triplets)
@@ -89,7 +90,7 @@ def frame_axes(M: Any, shape: tuple[int, ...]) -> Axes:
 def read_table(
     name: str, M: Any, observed: Any = None, *, samples: bool = False, symmetric: bool = False
 ) -> Table:
-    """With `samples`, the first axis runs over samples of any shape, and a sparse array is whole."""
+    """With `samples`, axis 0 runs over samples of any shape, and a sparse array is whole."""
     if isinstance(M, Entries) or (_checks.is_sparse(M) and not samples):
         if observed is not None:
             raise ValueError(
@@ -105,7 +106,8 @@ def read_table(
         table = _from_dense(name, M, observed, samples)
     if max(table.axes.matrix_shape) > _MAX_SIDE // 2:
         raise ValueError(
-            f"{name} has shape {table.axes.shape}; expected at most {_MAX_SIDE // 2} rows and columns"
+            f"{name} has shape {table.axes.shape}; expected at most {_MAX_SIDE // 2} rows and "
+            "columns"
         )
     return _mirrored(name, table) if symmetric else table
 
@@ -210,8 +212,8 @@ def read_new_rows(
     if (
         own is None
         or (known.cols is None and table.axes.is_frame)
-        or (known.is_frame and known.cols.values.equals(own.values))
-    ):  # type: ignore[union-attr]
+        or (known.is_frame and known.cols is not None and known.cols.values.equals(own.values))
+    ):
         if table.axes.shape[1:] not in (known.shape[1:], (width,)):
             raise ValueError(
                 f"new_rows has shape {table.axes.shape}; expected rows of shape {known.shape[1:]}"

@@ -64,7 +64,8 @@ class Unknown:
         if x.dtype.kind == "c" and not self.is_complex:
             if x.imag.any():
                 raise TypeError(
-                    f'init has dtype {x.dtype} but the signal is real; pass signal="complex" or a real init'
+                    f"init has dtype {x.dtype} but the signal is real; "
+                    'pass signal="complex" or a real init'
                 )
             x = x.real
         if self.columns is not None:

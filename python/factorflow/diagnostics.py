@@ -96,7 +96,10 @@ def incoherence(factor: ArrayLike) -> float:
 
 
 def iterate_incoherence(A: Any, x: ArrayLike, truth: ArrayLike) -> float:
-    """`max abs(A @ (x - truth)) / norm(truth)`, with `x` aligned. Descent keeps it near `sqrt(log n)` or below."""
+    """`max abs(A @ (x - truth)) / norm(truth)`, with `x` aligned.
+
+    Descent keeps it near `sqrt(log n)` or below.
+    """
     estimate, target = _pair(x, truth)
     return float(
         abs(kernels.matvec(A, align(estimate, target) - target)).max() / np.linalg.norm(target)

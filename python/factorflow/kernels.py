@@ -59,7 +59,7 @@ def truncated_gradient(A: Any, y: ArrayLike, x: ArrayLike, *, threads: int | Non
 def power_iteration(
     A: Any, w: ArrayLike, x: ArrayLike, n_iter: int, *, threads: int | None = None
 ) -> Array:
-    """The unit vector after `n_iter` steps of `weighted_gram` from `x`; zero if a step gives zero."""
+    """The unit vector after `n_iter` steps of `weighted_gram` from `x`; 0 if a step gives 0."""
     operand = as_operand("A", A)
     settings = Settings(threads, max_iter=_checks.integer("n_iter", n_iter, 0))
     start = operand.pack(_vector(operand, x))[0]
@@ -85,8 +85,8 @@ def _sampled_product(
     values = np.empty(len(rows), left.dtype)
     try:
         _core.sampled_product(
-            np.require(left, None, "CA"),
-            np.require(right, None, "CA"),
+            np.require(left, None, ["C", "A"]),
+            np.require(right, None, ["C", "A"]),
             rows,
             cols,
             values,
@@ -108,7 +108,8 @@ def sampled_gradient(U: ArrayLike, V: ArrayLike, Y: Any, *, threads: int | None 
     starts, columns, values, merged = compressed_rows("Y", Y)
     if merged.nnz < Y.nnz:
         raise ValueError(
-            "Y stores an entry twice, which SciPy would add up; call sum_duplicates() if that is meant"
+            "Y stores an entry twice, which SciPy would add up; "
+            "call sum_duplicates() if that is meant"
         )
     u, v = (_checks.doubles(factor, is_complex).view(float) for factor in (left, right))
     gradient = _core.sampled_gradient(
@@ -137,7 +138,7 @@ def hard_threshold(M: ArrayLike, fraction: float, *, threads: int | None = None)
         return np.where(hard_threshold(abs(matrix), fraction, threads=threads) > 0, matrix, 0)
     if matrix.flags.f_contiguous and not matrix.flags.c_contiguous:
         return hard_threshold(matrix.T, fraction, threads=threads).T
-    matrix = np.require(matrix, _checks.computed_dtype(matrix.dtype), "CA")
+    matrix = np.require(matrix, _checks.computed_dtype(matrix.dtype), ["C", "A"])
     kept = np.empty_like(matrix)
     _core.hard_threshold(matrix, fraction, kept, Settings(threads))
     return kept

@@ -1,4 +1,7 @@
-"""Pictures of fits. Needs Matplotlib. Each function draws on `ax`, or a new figure, and returns it."""
+"""Pictures of fits. Needs Matplotlib.
+
+Each function draws on `ax`, or a new figure, and returns it.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -33,7 +36,10 @@ def convergence(fits: Fit | Mapping[str, Fit], ax: Axes | None = None) -> Axes:
 
 
 def complex_image(x: SignalFit | ArrayLike, ax: Axes | None = None) -> Axes:
-    """Magnitude as brightness and phase as colour: grey where it is 0, full colour from a quarter turn."""
+    """Magnitude as brightness and phase as colour.
+
+    Grey where the phase is 0, full colour from a quarter turn.
+    """
     image = _checks.numbers("x", x.x if isinstance(x, SignalFit) else x)
     _checks.dimensions("x", image.shape, 2)
     phase, size = np.angle(image), abs(image)

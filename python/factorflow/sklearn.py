@@ -25,14 +25,15 @@ class _GapTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def _read(self, X: Any, reset: bool, copy: bool = False) -> Array:
         if not reset:
             check_is_fitted(self)
-        return validate_data(
+        data: Array = validate_data(
             self,
             X,
             reset=reset,
             dtype=(np.float64, np.float32),
             ensure_all_finite="allow-nan",
             copy=copy,
-        )  # type: ignore[no-any-return]
+        )
+        return data
 
     def _options(self) -> dict[str, Any]:
         options: dict[str, Any] = self.get_params()
@@ -84,7 +85,8 @@ class LowRankImputer(OneToOneFeatureMixin, _GapTransformer):  # type: ignore[mis
         data = self._read(X, reset=False, copy=True)
         gaps = np.isnan(data)
         if (lacking := gaps.any(1)).any():
-            data[gaps] = self.fit_.fold_in(data[lacking]).predict(*np.nonzero(gaps[lacking]))
+            rows, cols = np.nonzero(gaps[lacking])
+            data[gaps] = self.fit_.fold_in(data[lacking]).predict(rows, cols)
         return data
 
 

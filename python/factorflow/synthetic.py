@@ -1,4 +1,7 @@
-"""Problems with a planted answer, to try the solvers on. Every function takes a seed or a Generator."""
+"""Problems with a planted answer, to try the solvers on.
+
+Every function takes a seed or a Generator.
+"""
 
 from typing import NamedTuple
 

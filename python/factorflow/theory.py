@@ -20,7 +20,7 @@ __all__ = ["optimal_preprocess", "phase_transition", "spectral_cosine2", "state_
 
 @functools.cache
 def _intensities(is_complex: bool) -> tuple[Floats, Floats]:
-    """Values of `|s|^2` for standard normal s, and their probabilities: a midpoint rule in `|s|`."""
+    """Values of `|s|^2` for standard normal s, with probabilities: a midpoint rule in `|s|`."""
     a = (np.arange(16_000) + 0.5) / 2000
     mass = a * np.exp(-(a**2)) if is_complex else np.exp(-(a**2) / 2)
     return a**2, mass / mass.sum()
@@ -108,7 +108,10 @@ def _root_above(function: Callable[[float], float], low: float) -> float:
 def phase_transition(
     preprocess: Preprocess, complex: bool = False, *, mean_count: float | None = None
 ) -> float:
-    """The ratio below which the spectral estimate is uncorrelated with the truth; may be infinite."""
+    """The ratio below which the spectral estimate is uncorrelated with the truth.
+
+    It may be infinite.
+    """
     low, high = 0.25, 4096.0
     if spectral_cosine2(preprocess, high, complex, mean_count=mean_count) == 0:
         return math.inf
@@ -171,7 +174,8 @@ def state_evolution(
     for t in range(n_iter + 1):
         if not abs(a) + abs(c) < 1e100:
             raise ValueError(
-                f"step is {step}, at which the recursion diverges from this start; expected a smaller one"
+                f"step is {step}, at which the recursion diverges from this start; "
+                "expected a smaller one"
             )
         path[:, t] = a, abs(c)
         q = a * a + c * c
