@@ -165,7 +165,10 @@ def robust(wide: bool) -> Iterator[Case]:
                     if n == 500
                     else {}
                 )
-            name = f"robust_pca n={n} {dtype} {order}{' noisy' * bool(noise)}{' no rank' * (rank is None)}"
+            name = (
+                f"robust_pca n={n} {dtype} {order}{' noisy' * bool(noise)}"
+                f"{' no rank' * (rank is None)}"
+            )
             yield Case(name, partial(ff.robust_pca, M, rank, tol=tol), rivals, matrix_error(truth))
     U, V = truth = planted(500, 500, 5, "float64")
     M = ff.synthetic.add_outliers(U @ V.T, 0.05, 20)

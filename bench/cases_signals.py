@@ -1,4 +1,4 @@
-"""Benchmarks of the signal solvers. Each group yields cases; `wide` adds sizes, types and layouts."""
+"""The signal solvers. Each group yields cases; `wide` adds sizes, types and layouts."""
 
 from collections.abc import Iterator
 from functools import partial

@@ -1,4 +1,4 @@
-"""Time and memory at sizes where no rival is worth the wait. Each function yields lines to print."""
+"""Time and memory at sizes where no rival is worth the wait. Each function yields lines."""
 
 import time
 from collections.abc import Iterator
@@ -16,7 +16,11 @@ def phase_memory() -> Iterator[str]:
         A, x, y = ff.synthetic.phase_retrieval(2000, 16_000, complex=True)
         A = A.astype(dtype)
         seconds, extra, fit = with_memory(lambda A=A, y=y: ff.phase_retrieval(A, intensity=y))
-        yield f"phase 16000 x 2000 {dtype}: {seconds:.2f} s, error {ff.diagnostics.relative_error(fit.x, x):.0e}, extra memory {extra / A.nbytes:.2f} of A"
+        yield (
+            f"phase 16000 x 2000 {dtype}: {seconds:.2f} s, "
+            f"error {ff.diagnostics.relative_error(fit.x, x):.0e}, "
+            f"extra memory {extra / A.nbytes:.2f} of A"
+        )
 
 
 def hundred_million_entries() -> Iterator[str]:
@@ -30,7 +34,11 @@ def hundred_million_entries() -> Iterator[str]:
     rows, cols = np.arange(len(U), dtype=np.int32).repeat(per_row), order[cols.ravel() % len(V)]
     Y = sp.coo_array((ff.kernels.sampled_product(U, V, rows, cols), (rows, cols)), (len(U), len(V)))
     seconds, extra, fit = with_memory(lambda: ff.matrix_completion(Y, 10, tol=1e-7))
-    yield f"completion 480000 x 18000, {Y.nnz / 1e6:.0f}M entries: {seconds:.1f} s, error {matrix_error((U, V))(fit):.0e}, {extra / Y.nnz:.1f} extra bytes an entry"
+    yield (
+        f"completion 480000 x 18000, {Y.nnz / 1e6:.0f}M entries: {seconds:.1f} s, "
+        f"error {matrix_error((U, V))(fit):.0e}, "
+        f"{extra / Y.nnz:.1f} extra bytes an entry"
+    )
 
 
 def long_video() -> Iterator[str]:
@@ -42,7 +50,11 @@ def long_video() -> Iterator[str]:
         frame[200:320, t % 600 : t % 600 + 40] = 5
     seconds, extra, fit = with_memory(lambda: ff.robust_pca(frames))
     error = np.sqrt(np.mean((fit.right @ fit.left[500] - light[500] * background.ravel()) ** 2))
-    yield f"video 1000 x 480 x 640 uint8: {1000 / seconds:.0f} frames a second, error {error:.2f} grey levels, extra memory {extra / frames.nbytes:.2f} of the clip"
+    yield (
+        f"video 1000 x 480 x 640 uint8: {1000 / seconds:.0f} frames a second, "
+        f"error {error:.2f} grey levels, "
+        f"extra memory {extra / frames.nbytes:.2f} of the clip"
+    )
 
 
 def dask_pass() -> Iterator[str]:
@@ -66,7 +78,11 @@ def dask_pass() -> Iterator[str]:
             y, start = ff.kernels.matvec(A, x) ** 2, time.perf_counter()
             fit = ff.phase_retrieval(A, intensity=y)
             each = (time.perf_counter() - start) / fit.n_passes
-            yield f"Dask, {A.nbytes / 1e9:.2f} GB in 8 chunks on 2 workers: {fit.n_passes} passes of {1e3 * each:.0f} ms, error {ff.diagnostics.relative_error(fit.x, x):.0e}"
+            yield (
+                f"Dask, {A.nbytes / 1e9:.2f} GB in 8 chunks on 2 workers: "
+                f"{fit.n_passes} passes of {1e3 * each:.0f} ms, "
+                f"error {ff.diagnostics.relative_error(fit.x, x):.0e}"
+            )
 
 
 MEASUREMENTS = (phase_memory, hundred_million_entries, long_video, dask_pass)

@@ -49,7 +49,7 @@ def descend(step: Callable[[ndarray], tuple[float, ndarray]], x: ndarray, tol: f
     """`step` gives the relative misfit and the next iterate."""
     for _ in range(20_000):
         misfit, following = step(x)
-        if misfit <= tol:
+        if not tol < misfit < np.inf:
             break
         x = following
     return x
@@ -118,7 +118,7 @@ def batch_expert(A: ndarray, Y: ndarray) -> ndarray:
     """All signals as matrix products: the same start, then amplitude flow with tuned momentum."""
     (m, n), B, conjugate = A.shape, np.sqrt(Y), A.conj()
     weights, X = (
-        np.sqrt(B) * (Y > 1.4 * Y.mean(1, keepdims=True)),
+        np.sqrt(B) * (1.4 * Y.mean(1, keepdims=True) < Y),
         random_like((len(Y), n), A.dtype),
     )
     for _ in range(8):
@@ -183,7 +183,9 @@ def published(name: str, A: ndarray, y: ndarray, sparsity: int = 0) -> ndarray:
         elif name == "gs":
             z = scipy.linalg.cho_solve(factor, adjoint(u * (b / a)), check_finite=False)
         else:
-            z = z - adjoint(slope(a, z) * u) / m
+            move = adjoint(slope(a, z) * u) / m
+            # From a poor start the quartic loss needs shorter steps at first.
+            z = z - move / (max(1, 5 * np.linalg.norm(move) / mean**0.5) if name == "wf" else 1)
         if sparsity:
             z[np.argpartition(abs(z), -sparsity)[:-sparsity]] = 0
         return np.linalg.norm(a - b) / size_of_data, z

@@ -140,6 +140,19 @@ def test_plain_descent_says_when_it_is_at_a_saddle():
         )
 
 
+@pytest.mark.parametrize("complex", [False, True])
+def test_wirtinger_flow_recovers_from_a_start_that_leans_on_one_row(complex):
+    A, x, y = ff.synthetic.phase_retrieval(300, 3000, complex=complex)
+    row = A[0].conj() / np.linalg.norm(A[0])
+    start = 0.6 * x + 0.8 * np.linalg.norm(x) * row
+    with pytest.warns(ff.ConvergenceWarning):
+        ff.phase_retrieval(
+            A, intensity=y, method=ff.methods.WF(step=0.1 + 0.1 * complex), init=start
+        )
+    fit = ff.phase_retrieval(A, intensity=y, method="wf", init=start)
+    assert ff.diagnostics.relative_error(fit.x, x) < 1e-8
+
+
 def test_a_step_too_long_diverges_to_a_finite_answer(problem):
     with pytest.warns(ff.ConvergenceWarning, match="diverged"):
         assert np.isfinite(

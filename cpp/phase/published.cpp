@@ -52,11 +52,30 @@ class Rules {
   StepRule wirtinger() const {
     Loss loss = signal_.loss(LossKind::kIntensity);
     loss.data = signal_.intensity(model_);
-    const double columns = method_.name == "gd" ? model_.rank : 1;
-    return smooth_rule(
-        method_,
-        [this, loss](const Vector& x, Vector& gradient) { return evaluate(x, loss, gradient); },
-        {signal_.typical(), columns / signal_.energy, op_.precision}, signal_.random.fork());
+    const double unit = (method_.name == "gd" ? model_.rank : 1) / signal_.energy;
+    const Objective objective = [this, loss](const Vector& x, Vector& gradient) {
+      return evaluate(x, loss, gradient);
+    };
+    if (method_.constants.contains("guarded")) return guarded(objective, method_["step"] * unit);
+    return smooth_rule(method_, objective, {signal_.typical(), unit, op_.precision},
+                       signal_.random.fork());
+  }
+
+  // A spectral start can lean on one row, where the quartic loss is too steep for the usual step.
+  // A step that raises the loss is retaken at a quarter of its length, which then grows back.
+  static StepRule guarded(Objective objective, double usual) {
+    return [objective, usual, step = usual, from = Vector(), slope = Vector(),
+            last = Value{INFINITY, 0}](const Vector& x, Vector& next) mutable {
+      const Value value = objective(x, next);
+      if (value.loss <= 1.1 * last.loss || from.size() == 0) {
+        from = x, slope = next, last = value;
+        step = std::min(usual, 1.2 * step);
+      } else {
+        step /= 4;
+      }
+      combine(next, 1, from, -step, slope);
+      return Misfit{value.residual};
+    };
   }
 
   StepRule gated(double least_share, double beta) const {

@@ -274,6 +274,8 @@ def _solve(
     weights = None
     if chosen is not None:
         _check_named(chosen.name, noise, unknown)
+        if chosen.name == "wf" and getattr(method, "step", None) is None:
+            constants = (constants[0], {**constants[1], "guarded": 1.0})
         if start[0] in ("auto", "spectral"):
             preprocess = getattr(chosen, "preprocess", "identity")
             weights = np.stack(

@@ -54,7 +54,11 @@ class Method:
 
 @dataclass(frozen=True)
 class WF(Method):
-    """Wirtinger flow: gradient descent on intensities. Step 0.1 for real data, 0.2 for complex."""
+    """Wirtinger flow: gradient descent on intensities.
+
+    The default step is 0.1 for real data and 0.2 for complex, shortened while it would raise the
+    loss. A given step is taken as it is.
+    """
 
     name = "wf"
     step: float | None = None
