@@ -242,3 +242,23 @@ def test_psd_approximation_takes_the_largest_eigenvalues_not_the_largest_magnitu
         )
         < 1e-7
     )
+
+
+@pytest.mark.parametrize("solver", [ff.matrix_completion, ff.robust_pca])
+def test_a_labelled_mask_goes_by_its_labels(solver, L):
+    frame = pd.DataFrame(hide_entries(L, 0.3))
+    fit = solver(frame.fillna(0), observed=frame.notna().iloc[::-1, ::-1])
+    assert difference(fit.to_dense(), L) < 1e-7
+    with pytest.raises(ValueError, match="each label"):
+        solver(frame, observed=frame.notna().add_prefix("other"))
+
+
+@pytest.mark.filterwarnings("ignore::factorflow.ConvergenceWarning")
+@pytest.mark.parametrize(("shape", "rank"), [((2, 2), 1), ((3, 3), 2), ((4, 3), 2), ((4, 4), 2)])
+def test_a_tiny_matrix_is_right_or_not_converged(shape, rank, rng):
+    for _ in range(10):
+        L = rng.normal(size=(shape[0], rank)) @ rng.normal(size=(rank, shape[1]))
+        M = L.copy()
+        M[-1, -1] = np.nan
+        fit = ff.matrix_completion(M, rank)
+        assert not fit.converged or difference(fit.to_dense(), L) < 1e-6

@@ -339,3 +339,17 @@ def test_an_exception_in_an_operator_reaches_the_caller(problem):
 def test_bad_input_is_named(change, error, match):
     with pytest.raises(error, match=match):
         ff.phase_retrieval(**{"A": normal((8, 2)), "intensity": np.ones(8)} | change)
+
+
+@pytest.mark.parametrize("ratio", [4, 8, 32])
+def test_data_unrelated_to_the_matrix_are_ambiguous(ratio, is_complex, rng):
+    A, _, y = ff.synthetic.phase_retrieval(40, 40 * ratio, complex=is_complex)
+    for _ in range(3):
+        with pytest.warns(ff.ConvergenceWarning, match="A matches the data"):
+            ff.phase_retrieval(A, intensity=rng.permutation(y))
+
+
+def test_logarithms_are_not_taken_for_a_dark_signal():
+    A, _, y = ff.synthetic.phase_retrieval(20, 160)
+    with pytest.warns(ff.ConvergenceWarning, match="logarithms"):
+        ff.phase_retrieval(A, intensity=np.log(y / y.max()))

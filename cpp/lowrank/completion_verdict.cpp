@@ -178,6 +178,15 @@ std::optional<std::string> find_ambiguity(Completion& job) {
         "noise_std unset",
         found, declared);
   }
+  // In a handful of entries, the evidence takes any structure for noise.
+  if (const Index wanted = job.request.rank.value_or(rank + 1), entries = samples.rows.entries();
+      !exact && !complete && !job.request.noise && entries < 40 &&
+      entries < 1.5 * freedom(samples.rows.count, samples.cols.count, wanted, false, false)) {
+    return format(
+        "%td entries are too few to tell noise from a matrix of rank %td; observe more, or give "
+        "the rank and method=\"als\" for a fit that assumes no noise",
+        entries, wanted);
+  }
   if (complete || unknowns == 0) return std::nullopt;
   if (const Index islands = count_islands(graph, std::max<Index>(rank, 1));
       islands > 1 && rank > 0) {

@@ -143,7 +143,8 @@ class Search {
     }
     const Census census = signal.census(model);
     const bool by_misfit = misfit_is_credible(model, geometry, signal);
-    const bool by_agreement = confirmed_ && census.crowding() <= 0.4 && !model.request.sparsity;
+    const bool by_agreement = confirmed_ && census.crowding() <= 0.4 && !model.request.sparsity &&
+                              beats_chance(model, signal);
     if (by_misfit) scatter = 0;
     credible_ = (by_misfit || by_agreement) && starts >= starts_needed(model, signal);
   }

@@ -37,8 +37,14 @@ PhaseResult conclude(const Model& model, Signal& signal, Verdict verdict) {
 // Data that are all zero, or that no unknown can affect.
 PhaseResult zero_result(const Model& model, Signal& signal) {
   PhaseResult result{.report = {}, .x = Vector::Zero(model.size()), .rejected = {}};
-  if (signal.energy == 0 && signal.observed_count >= model.moving / model.op.parts() &&
-      signal.observed_count > 0) {
+  if (signal.energy == 0 &&
+      std::any_of(signal.raw, signal.raw + signal.rows, [](double y) { return y < 0; })) {
+    result.report = signal.monitor.finish(1, Status::kAmbiguous,
+                                          "no intensity is above zero and some are below; check "
+                                          "their sign, and that they are not logarithms");
+    result.error_estimate = 1;
+  } else if (signal.energy == 0 && signal.observed_count >= model.moving / model.op.parts() &&
+             signal.observed_count > 0) {
     result.report = signal.monitor.finish(0, Status::kConverged,
                                           "no measurement is above zero, so the signal is zero");
   } else {

@@ -67,6 +67,24 @@ bool misfit_is_credible(const Model& model, const Geometry& geometry, const Sign
          (signal.settled && share < 1 && dominant_rows(model, geometry, signal).empty());
 }
 
+bool beats_chance(const Model& model, const Signal& signal) {
+  double fitted = 0, given = 0, fitted_energy = 0, product = 0;
+  for (Index i = 0; i < signal.rows; ++i) {
+    const double weight = signal.weight_of(i), a = signal.fitted[i], b = signal.amplitude[i];
+    fitted += weight * a, given += weight * b;
+    fitted_energy += weight * a * a, product += weight * a * b;
+  }
+  const double covariance = product - fitted * given / signal.mass,
+               variances = (fitted_energy - square(fitted) / signal.mass) *
+                           (signal.energy - square(given) / signal.mass);
+  // An F ratio: explained over unexplained variance, each for a degree of freedom. Fits to shuffled
+  // data reach about 4.5 if real and 3 if complex.
+  const Census census = signal.census(model);
+  return covariance > 0 &&
+         square(covariance) * census.spare() >
+             (model.width() == 1 ? 5.8 : 3.6) * census.unknowns * (variances - square(covariance));
+}
+
 bool returns_quickly(const Model& model, Signal& signal) {
   Witness witness(model, model.plain, signal);
   witness.throw_away(0.4);

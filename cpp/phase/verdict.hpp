@@ -16,6 +16,9 @@ bool is_exact(const Model& model, const Signal& signal);
 // Whether the misfit is too small to be that of a wrong local minimum.
 bool misfit_is_credible(const Model& model, const Geometry& geometry, const Signal& signal);
 
+// Whether the fit follows the data more closely than it could follow data unrelated to A.
+bool beats_chance(const Model& model, const Signal& signal);
+
 // Throws the fit well away, and sees whether its own noise-free data bring it back. That finds
 // dependent columns, repeated rows and masks too much alike. These two read `fitted`.
 // By Kaczmarz passes; false means only that it could not tell.

@@ -118,6 +118,8 @@ def _from_dense(name: str, M: Any, observed: Any, samples: bool) -> Table:
     if array.ndim < 2 or not samples:
         _checks.dimensions(name, array.shape, 2)
     axes = frame_axes(M, array.shape)
+    if axes.is_frame and _checks.is_instance(observed, "pandas", "DataFrame"):
+        observed = _aligned(observed, M)
     seen = None if observed is None else _checks.boolean_mask("observed", observed, array.shape)
     if masked and np.ma.getmask(M).any():
         seen = ~M.mask if seen is None else seen & ~M.mask
@@ -126,6 +128,21 @@ def _from_dense(name: str, M: Any, observed: Any, samples: bool) -> Table:
     if seen is not None:
         seen = np.asarray(seen.reshape(matrix.shape), order="C" if by_rows(matrix) else "F")
     return Table(axes, _checks.computed_dtype(matrix.dtype), matrix, seen)
+
+
+def _aligned(mask: Any, frame: Any) -> Any:
+    """The mask, in the order of the frame's labels."""
+    for axis in ("index", "columns"):
+        own, wanted = getattr(mask, axis), getattr(frame, axis)
+        if own.equals(wanted):
+            continue
+        if not (own.is_unique and wanted.isin(own).all()):
+            raise ValueError(
+                f"the {axis} of observed must hold each label of the data once; "
+                "pass observed.to_numpy() to go by position"
+            )
+        mask = mask.reindex(wanted, axis=axis)
+    return mask
 
 
 def by_rows(matrix: Array) -> bool:
