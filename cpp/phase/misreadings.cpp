@@ -60,6 +60,9 @@ bool is_complex(const Model& model, const Geometry& geometry, Signal& signal) {
                                              quiet, twin.random.fork())
                               .vectors;
   }
+  // On amplitudes, a dim row whose sign the real fit got wrong is a barrier. Intensities have none.
+  if (signal.residual < 0.05)
+    descend(wider, geometry, {&twin}, {.kind = LossKind::kIntensity, .iterations = 30});
   return fits_far_better(wider, geometry, twin, model, signal, 150);
 }
 
