@@ -40,8 +40,10 @@ py::list retrieve(const Operand& operand, const Doubles& data, bool intensities,
                              data_of(spectral_weights),
                              session.controls()};
   std::vector<PhaseResult> results;
-  session.run(operand.work * request.count * request.rank / 2, [&] {
-    results = retrieve_phase(*operand.prepared(request.method.name == "auto"), request);
+  // The published methods take many more passes, which repay the start of a thread sooner.
+  const bool automatic = request.method.name == "auto";
+  session.run(operand.work * request.count * request.rank * (automatic ? 0.5 : 2), [&] {
+    results = retrieve_phase(*operand.prepared(automatic), request);
   });
   py::list all;
   for (PhaseResult& result : results) all.append(to_tuple(result));
