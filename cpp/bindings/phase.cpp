@@ -42,9 +42,8 @@ py::list retrieve(const Operand& operand, const Doubles& data, bool intensities,
   std::vector<PhaseResult> results;
   // The published methods take many more passes, which repay the start of a thread sooner.
   const bool automatic = request.method.name == "auto";
-  session.run(operand.work * request.count * request.rank * (automatic ? 0.5 : 2), [&] {
-    results = retrieve_phase(*operand.prepared(automatic), request);
-  });
+  session.run(operand.work * request.count * request.rank * (automatic ? 0.5 : 2),
+              [&] { results = retrieve_phase(*operand.prepared(automatic), request); });
   py::list all;
   for (PhaseResult& result : results) all.append(to_tuple(result));
   return all;

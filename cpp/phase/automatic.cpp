@@ -282,8 +282,13 @@ class Route {
       start_spectrally(model_, geometry, signals);
       return false;
     }
+    bool random = attempt > 0 && (!scarce || attempt % 4 == 0);
     for (Signal* signal : signals) {
-      if (sparse && !(model_.plain.isometric && attempt % 2 == 0)) {
+      if (attempt == 1 && model_.rank == 1 && !model_.constrained() &&
+          has_low_contrast(model_, *signal)) {
+        start_at_spike(model_, *signal);
+        random = false;
+      } else if (sparse && !(model_.plain.isometric && attempt % 2 == 0)) {
         start_sparse(model_, *signal, attempt);
       } else if (model_.request.nonnegative && attempt == 0) {
         start_flat(model_, *signal);
@@ -295,7 +300,7 @@ class Route {
           search_globally(model_, geometry, *signal, 200 + 100 * attempt);
       }
     }
-    return attempt > 0 && (!scarce || attempt % 4 == 0);
+    return random;
   }
 
   // The smoothed loss has fewer local minima, and none of the shallow ones next to the answer.

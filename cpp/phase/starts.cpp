@@ -5,6 +5,7 @@
 
 #include "optimize/lanczos.hpp"
 #include "phase/outliers.hpp"
+#include "phase/spectral.hpp"
 
 namespace ff {
 namespace {
@@ -145,6 +146,31 @@ void start_sparse(const Model& model, Signal& signal, Index choice) {
       return start_at_random(model, model.plain, signal);
     signal.step(model, [&] { return signal.x; });
   }
+}
+
+bool has_low_contrast(const Model& model, const Signal& signal) {
+  // Speckle has a flatness of 2 / pi if real and pi / 4 if complex.
+  return flatness(model.plain, signal, signal.amplitude.data()) >
+         (model.width() == 1 ? 0.75 : 0.85);
+}
+
+void start_at_spike(const Model& model, Signal& signal) {
+  const double mean = square(signal.typical());
+  Vector weights(signal.rows);
+  for (Index i = 0; i < signal.rows; ++i)
+    weights[i] = signal.weight_of(i) * std::min(square(signal.amplitude[i]) / mean - 1, 2.0);
+  // The expected matrix is x x^H less its diagonal, so its eigenvector is half spike and half rest.
+  const Controls limits{.max_iter = 40, .callback = {}};
+  Monitor quiet(limits);
+  Vector x = leading_eigenspace(model.op, weights.data(), 1, model.request.free, 0, quiet,
+                                signal.random.fork())
+                 .vectors;
+  signal.monitor.count_passes(quiet.passes());
+  auto entries = as_matrix<double>(x.data(), model.op.parts(), model.op.cols);
+  Index peak;
+  const double height = entries.colwise().norm().maxCoeff(&peak);
+  entries.col(peak) *= 5 / std::max(height, 1e-9);
+  signal.x = x * (signal.typical() / std::max(norm(x), 1e-9));
 }
 
 }  // namespace ff

@@ -27,4 +27,11 @@ void start_sparse(const Model& model, Signal& signal, Index choice);
 // Root mean square of the balanced amplitudes: the norm of the signal in whitened variables.
 double whitened_norm(const Geometry& geometry, const Signal& signal);
 
+// Whether the data vary far less than speckle does, as when one entry holds most of the signal.
+bool has_low_contrast(const Model& model, const Signal& signal);
+
+// Under entries of A of one modulus, every single spike fits such data about as well, and is a
+// local minimum. The intensities' deviations from their mean tell which is the right one.
+void start_at_spike(const Model& model, Signal& signal);
+
 }  // namespace ff

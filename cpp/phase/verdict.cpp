@@ -62,9 +62,11 @@ bool misfit_is_credible(const Model& model, const Geometry& geometry, const Sign
   const double share = census.noise(signal.residual) / census.spurious_noise();
   // Real data this scarce have wrong minima at every depth.
   if (model.width() == 1 && census.crowding() > 0.6) return share < 1e-3;
-  // The bound is for speckle. Where a few rows hold the light, local minima can be shallow.
+  // The bound is for speckle. Where a few rows hold the light, or all hold about the same,
+  // local minima can be shallow.
   return share < 1e-3 ||
-         (signal.settled && share < 1 && dominant_rows(model, geometry, signal).empty());
+         (signal.settled && share < 1 && dominant_rows(model, geometry, signal).empty() &&
+          (!has_low_contrast(model, signal) || beats_chance(model, signal)));
 }
 
 bool beats_chance(const Model& model, const Signal& signal) {
