@@ -355,10 +355,11 @@ def test_logarithms_are_not_taken_for_a_dark_signal():
         ff.phase_retrieval(A, intensity=np.log(y / y.max()))
 
 
-@pytest.mark.parametrize("rest", [0.03, 0.15, 0.3, 0.6])
-def test_a_signal_that_is_mostly_one_entry_under_phase_only_patterns(rest, is_complex, rng):
+@pytest.mark.parametrize(("rest", "second"), [(0.03, 0), (0.15, 0), (0.3, 0), (0.6, 0), (0.1, 0.3)])
+def test_mostly_one_entry_under_phase_only_patterns(rest, second, is_complex, rng):
     turns = rng.random((480, 60))
     A = np.exp(2j * np.pi * turns) if is_complex else np.sign(turns - 0.5)
     X = np.eye(60)[:8] + rest * ff.synthetic.normal((8, 60), complex=is_complex) / 60**0.5
+    X[:, -1] += second
     fits = ff.phase_retrieval_batch(A, amplitude=abs(X @ A.T))
     assert max(map(ff.diagnostics.relative_error, fits.x, X)) < 1e-7

@@ -110,7 +110,8 @@ int starts_needed(const Model& model, const Signal& signal) {
   const Census census = signal.census(model);
   if (signal.residual < 1e-5 || is_exact(model, signal)) return 1;
   if (census.spare() < 40) return 16;
-  return census.crowding() > (model.width() == 1 ? 0.45 : 0.6) ? 4 : 1;
+  const bool crowded = census.crowding() > (model.width() == 1 ? 0.45 : 0.6);
+  return crowded || (model.rank == 1 && has_low_contrast(model, signal)) ? 4 : 1;
 }
 
 // The best fit so far of one signal, over its starts.
@@ -284,9 +285,9 @@ class Route {
     }
     bool random = attempt > 0 && (!scarce || attempt % 4 == 0);
     for (Signal* signal : signals) {
-      if (attempt == 1 && model_.rank == 1 && !model_.constrained() &&
+      if ((attempt == 1 || attempt == 2) && model_.rank == 1 && !model_.constrained() &&
           has_low_contrast(model_, *signal)) {
-        start_at_spike(model_, *signal);
+        start_at_spike(model_, *signal, attempt == 2);
         random = false;
       } else if (sparse && !(model_.plain.isometric && attempt % 2 == 0)) {
         start_sparse(model_, *signal, attempt);

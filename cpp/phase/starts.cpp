@@ -154,7 +154,7 @@ bool has_low_contrast(const Model& model, const Signal& signal) {
          (model.width() == 1 ? 0.75 : 0.85);
 }
 
-void start_at_spike(const Model& model, Signal& signal) {
+void start_at_spike(const Model& model, Signal& signal, bool runner_up) {
   const double mean = square(signal.typical());
   Vector weights(signal.rows);
   for (Index i = 0; i < signal.rows; ++i)
@@ -168,7 +168,10 @@ void start_at_spike(const Model& model, Signal& signal) {
   signal.monitor.count_passes(quiet.passes());
   auto entries = as_matrix<double>(x.data(), model.op.parts(), model.op.cols);
   Index peak;
-  const double height = entries.colwise().norm().maxCoeff(&peak);
+  Vector heights = entries.colwise().norm();
+  heights.maxCoeff(&peak);
+  if (runner_up) heights[peak] = 0;
+  const double height = heights.maxCoeff(&peak);
   entries.col(peak) *= 5 / std::max(height, 1e-9);
   signal.x = x * (signal.typical() / std::max(norm(x), 1e-9));
 }

@@ -31,7 +31,8 @@ double whitened_norm(const Geometry& geometry, const Signal& signal);
 bool has_low_contrast(const Model& model, const Signal& signal);
 
 // Under entries of A of one modulus, every single spike fits such data about as well, and is a
-// local minimum. The intensities' deviations from their mean tell which is the right one.
-void start_at_spike(const Model& model, Signal& signal);
+// local minimum. The intensities' deviations from their mean tell which is the right one,
+// or which two: swapping a pair hardly changes the data. `runner_up` takes the second.
+void start_at_spike(const Model& model, Signal& signal, bool runner_up);
 
 }  // namespace ff
