@@ -4,7 +4,7 @@ namespace ff {
 namespace {
 
 constexpr Index kBlockBytes = 128 << 10;  // this block and the next must share the L2 cache
-constexpr Index kCachedBytes = 512 << 10;
+constexpr Index kCachedBytes = 12 << 20;  // within the L3 cache, prefetching only slows a sweep
 
 }  // namespace
 
