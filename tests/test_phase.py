@@ -363,3 +363,12 @@ def test_mostly_one_entry_under_phase_only_patterns(rest, second, is_complex, rn
     X[:, -1] += second
     fits = ff.phase_retrieval_batch(A, amplitude=abs(X @ A.T))
     assert max(map(ff.diagnostics.relative_error, fits.x, X)) < 1e-7
+
+
+@pytest.mark.filterwarnings("ignore::factorflow.ConvergenceWarning")
+@pytest.mark.parametrize("noise", ["auto", "poisson"])
+def test_light_only_where_the_masks_are_dark_gives_a_finite_fit(noise):
+    mask, y = np.zeros((5, 5)), np.zeros((5, 5))
+    mask[4, 3], y[2, 1], y[3, 0], y[3, 2] = 0.35, 1, 3, 4
+    fits = ff.phase_retrieval_batch(ff.CodedDiffraction(mask), intensity=[y] * 3, noise=noise)
+    assert np.isfinite([[fits[k].residual, *fits.x[k]] for k in range(3)]).all()

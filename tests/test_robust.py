@@ -140,3 +140,9 @@ def test_bad_input_is_named(L):
     L[3, 3] = np.inf
     with pytest.raises(ValueError, match="infinity"):
         ff.robust_pca(L)
+
+
+def test_fold_in_where_the_observed_entries_hold_the_whole_factor(planted):
+    L = np.pad(planted(60, 40, 2), ((0, 0), (0, 160)))
+    new = np.where(np.arange(200) < 40, L[50:], np.nan)
+    assert difference(ff.robust_pca(L[:50], 2).fold_in(new).to_dense(), L[50:]) < 1e-6

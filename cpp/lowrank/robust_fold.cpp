@@ -28,6 +28,8 @@ RobustResult separate_new_rows(Residuals& data, const Matrix& right, const Vecto
   RobustResult result;
   Vector moving = Vector::Ones(data.rows);
   Levels levels;
+  Matrix step = left;
+  Eigen::ArrayXd change = Eigen::ArrayXd::Zero(data.rows), trust = change + 1;
   for (int pass = 0; pass < kMaxPasses && moving.any(); ++pass) {
     data.trim({left, basis}, limits, {none, basis}, sums);
     const Vector before = levels.of_line;
@@ -36,18 +38,22 @@ RobustResult separate_new_rows(Residuals& data, const Matrix& right, const Vecto
         (Separation::tally(sums.rows, kKept) +
          (limits.clip ? observed : Separation::tally(sums.rows, kKept))) /
         2;
-    // Damped by how unevenly the kept entries may cover the factor.
-    const Vector scale =
-        moving.array() * data.cols / (pulling + rank * (2 - 2 * pulling / data.cols)).max(1);
-    const Matrix step = scale.asDiagonal() * Math::times(sums.rows.leftCols(rank), inverse);
+    // Damped by how unevenly the kept entries may cover the factor, and by the secant where the
+    // last step overshot. A scale of 1 never does.
+    const Eigen::ArrayXd back = -step.cwiseProduct(sums.rows.leftCols(rank)).rowwise().sum();
+    trust *= (back > 0.9 * change && change > 0).select(change / (change + back), 1);
+    const Eigen::ArrayXd usual =
+        data.cols / (pulling + rank * (2 - 2 * pulling / data.cols)).max(1);
+    const Vector scale = moving.array() * (trust * usual).max(usual.min(1));
+    step = scale.asDiagonal() * Math::times(sums.rows.leftCols(rank), inverse);
+    change = step.cwiseProduct(sums.rows.leftCols(rank)).rowwise().sum();
     left += step;
     limits.clip = pass + 1 >= kClipFrom && pass + 1 < kClipUntil;
     limits.rows =
         (moving.array() > 0)
             .select(((limits.clip ? 1.5 : 7) * levels.of_line).cwiseMax(3 * exact), limits.rows);
     if (pass <= kClipUntil) continue;
-    const Eigen::ArrayXd change = step.cwiseProduct(sums.rows.leftCols(rank)).rowwise().sum(),
-                         level = levels.of_line;
+    const Eigen::ArrayXd level = levels.of_line;
     moving.array() *=
         (level > exact && (change > 1e-3 * rank * level.square() || level < 0.95 * before.array()))
             .cast<double>();

@@ -73,7 +73,8 @@ struct Signal {
   bool is_observed(Index i) const { return observed.empty() || observed[i] > 0; }
   double weight_of(Index i) const { return weight.empty() ? 1 : weight[i]; }
   double typical() const { return std::sqrt(energy / mass); }
-  double relative(double misfit) const { return std::sqrt(misfit / energy); }
+  // A fit that sets every lit row aside explains nothing.
+  double relative(double misfit) const { return energy > 0 ? std::sqrt(misfit / energy) : 1; }
 
   // Signed, in this signal's units; 0 where missing. Made on first use.
   const double* intensity(const Model& model);

@@ -83,7 +83,8 @@ void start_spectrally(const Model& model, const Geometry& geometry, const Signal
   std::vector<Lanczos<double>> searches;
   std::vector<Vector> weights, points(signals.size()), products(signals.size());
   for (Signal* signal : signals) {
-    const double mean = square(whitened_norm(geometry, *signal));
+    // Zero if all the light is in rows of A that are zero.
+    const double mean = std::max(square(whitened_norm(geometry, *signal)), 1e-30);
     const bool speckle = !is_flat(*signal) && dominant_rows(model, geometry, *signal).empty();
     Vector& weight = weights.emplace_back(signal->rows);
     for (Index i = 0; i < signal->rows; ++i) {
@@ -113,8 +114,8 @@ void start_spectrally(const Model& model, const Geometry& geometry, const Signal
   for (size_t i = 0; i < signals.size(); ++i)
     adopt_whitened(geometry, *signals[i], searches[i].vectors());
   for (Signal* signal : select(signals, is_flat)) {
-    signal->x *=
-        signal->typical() * std::sqrt(signal->rows) / norm(signal->refinement.forward(signal->x));
+    if (const double size = norm(signal->refinement.forward(signal->x)); size > 0)
+      signal->x *= signal->typical() * std::sqrt(signal->rows) / size;
   }
 }
 
