@@ -6,6 +6,7 @@ that level.
 
 import argparse
 import os
+import re
 import warnings
 
 # These pin OpenBLAS to older, slower kernels, which would flatter us.
@@ -74,6 +75,7 @@ def main() -> None:
     parser.add_argument(
         "--budget", type=float, default=0.3, help="seconds of repeats for each call"
     )
+    parser.add_argument("-k", default="", help="only the cases whose name matches this pattern")
     parser.add_argument("--chart", help="a picture to write of the whole solves")
     args = parser.parse_args()
     if unknown := set(args.groups) - {*GROUPS, "large"}:
@@ -84,7 +86,8 @@ def main() -> None:
     results: dict[str, list[Comparison]] = {}
     for name in (name for name in args.groups or GROUPS if name != "large"):
         cases = tqdm(GROUPS[name](args.wide), name, leave=False, disable=None)
-        results[name] = [row for case in cases for row in compare(case, args.budget)]
+        chosen = (case for case in cases if re.search(args.k, case.name))
+        results[name] = [row for case in chosen for row in compare(case, args.budget)]
     print(
         *sorted((row for rows in results.values() for row in rows), key=lambda row: row.ratio),
         sep="\n",

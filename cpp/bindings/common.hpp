@@ -43,6 +43,7 @@ struct Operand {
   double work = 0;  // multiplications in a product; 0 keeps the call on one thread
   bool may_copy = true;
   py::object owner;
+  double bytes = 0;  // of a dense matrix
 
   std::unique_ptr<Operator> prepared(bool want_coarse) const {
     return build(want_coarse && may_copy ? Preparation::kCompact : Preparation::kSurvey);

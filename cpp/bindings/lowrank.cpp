@@ -5,6 +5,7 @@
 #include "lowrank/queries.hpp"
 #include "lowrank/sampled_gradient.hpp"
 #include "lowrank/sensing.hpp"
+#include "lowrank/truncated_svd.hpp"
 
 namespace ff {
 
@@ -200,7 +201,9 @@ py::dict approximate_matrix(const Operand& operand, const py::object& question,
   const MatrixRequest request = matrix_request(question, session);
   MatrixResult result;
   session.run(operand.work * *request.rank / 2, [&] {
-    result = approximate(*operand.prepared(request.method.name == "auto" && !request.psd), request);
+    const bool compact = request.method.name == "auto" && !request.psd &&
+                         compact_copy_pays(operand.bytes, *request.rank);
+    result = approximate(*operand.prepared(compact), request);
   });
   return ff::to_dict(result);
 }

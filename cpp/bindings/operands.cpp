@@ -34,7 +34,8 @@ FourierPlan plan_of(const py::object& plan) {
 Operand dense(const py::array& matrix, bool may_copy) {
   const MatrixView view = view_of(matrix);
   return {[view](Preparation preparation) { return make_dense(view, preparation); },
-          double(matrix.size()) * (view.complex ? 4 : 1), may_copy, matrix};
+          double(matrix.size()) * (view.complex ? 4 : 1), may_copy, matrix,
+          double(matrix.nbytes())};
 }
 
 // The usual proof that no pattern of zeros makes a problem ambiguous.

@@ -29,7 +29,8 @@ FF_INLINE void for_each_tile(Index rows, Index vectors, const Tile& tile) {
       for (; i + kTileRows <= rows; i += kTileRows) {
         tile(i, k, std::integral_constant<int, kTileRows>(), count);
       }
-      for (; i < rows; ++i) tile(i, k, std::integral_constant<int, 1>(), count);
+      if (rows & 2) tile(i, k, std::integral_constant<int, 2>(), count);
+      if (rows & 1) tile(rows - 1, k, std::integral_constant<int, 1>(), count);
     }
   };
   if constexpr (kTileVectors > 2) strips(std::integral_constant<int, kTileVectors>());
@@ -88,7 +89,7 @@ void forward(const RowBlock& shared, Bundle<const T> vectors, Bundle<T> products
             lookahead.fetch(j);
             Vec<T> x[K()];
             unroll<K>([&](auto c) FF_INLINE_LAMBDA {
-              x[c] = load<T>(vectors.data + (k + c) * vectors.stride + j);
+              x[c] = load<T>(vectors.data + (k + c) * vectors.stride + j, lanes);
             });
             unroll<R>([&](auto r) FF_INLINE_LAMBDA {
               const Vec<T> a = load<T>(row_of<S>(block.data, block.stride, i + r) + j, lanes);
@@ -126,9 +127,9 @@ void adjoint(const RowBlock& shared, Bundle<const T> residuals, Bundle<T> vector
             });
             unroll<K>([&](auto c) FF_INLINE_LAMBDA {
               T* target = vectors.data + (k + c) * vectors.stride + j;
-              Vec<T> total = load<T>(target);
+              Vec<T> total = load<T>(target, lanes);
               unroll<R>([&](auto r) FF_INLINE_LAMBDA { total += weights[c * R + r] * a[r]; });
-              store(target, total);
+              store(target, total, lanes);
             });
           });
         });

@@ -14,7 +14,7 @@ extern "C" __attribute__((visibility("default"))) void factorflow_kernels(Kernel
   add_dense_kernels(own);
   add_diffraction_kernels(own);
   add_sparse_kernels(own);
-  add_product_kernels(own);
+  add_algebra_kernels(own);
   add_regression_kernels(own);
   add_sampled_kernels(own);
   add_tile_kernels(own);

@@ -84,11 +84,10 @@ struct PrecisionKernels {
   T (*largest_after)(const T* values, Index size, Index rank, T guess);
 };
 
-// c += alpha op(a) b for column-major matrices of doubles, where op(a) is `rows` x `depth`.
+// c += op(a) b for column-major matrices of doubles, where op(a) is `rows` x `depth`.
 struct Product {
   bool complex, adjoint;
   Index rows, cols, depth;
-  double alpha;
   const double *a, *b;
   double* c;
   Index a_stride, b_stride, c_stride;
@@ -114,6 +113,8 @@ struct Kernels {
   void (*row_residuals[2])(const SparseRows&, const RowResiduals&);
 
   void (*product)(const Product&);
+  // Real, then complex. Reads the lower triangle; the values descend.
+  void (*hermitian_eigen[2])(Index size, const double* matrix, double* values, double* vectors);
 
   template <class T>
   auto& in() {
@@ -132,7 +133,7 @@ void add_loss_kernels(Kernels&);
 void add_dense_kernels(Kernels&);
 void add_diffraction_kernels(Kernels&);
 void add_sparse_kernels(Kernels&);
-void add_product_kernels(Kernels&);
+void add_algebra_kernels(Kernels&);
 void add_regression_kernels(Kernels&);
 void add_sampled_kernels(Kernels&);
 void add_tile_kernels(Kernels&);

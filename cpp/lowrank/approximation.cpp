@@ -32,11 +32,11 @@ DataTerm whole_term(const Operator& op, double energy, bool psd, Monitor& monito
 double measure_misfit(const Operator& op, const Factors& factors, double energy, Random random) {
   return with_field(op.complex, [&]<class S>(S) {
     constexpr Index kProbes = 8;
-    const Vector probes = random_vector(kProbes * op.length(), random);
-    Vector products = to_interleaved(op.forward(probes), op.rows, op.complex);
-    Algebra<S>::add_product(
-        as_matrix<S>(products.data(), op.rows, kProbes), -1, factors.left_as<S>(),
-        Algebra<S>::inner(factors.right_as<S>(), as_matrix<S>(probes.data(), op.cols, kProbes)));
+    const MatrixOf<S> probes =
+        as_matrix<S>(random_vector(kProbes * op.length(), random).data(), op.cols, kProbes);
+    MatrixOf<S> products = op.times(probes);
+    Algebra<S>::add_product(products, -1, factors.left_as<S>(),
+                            Algebra<S>::inner(factors.right_as<S>(), probes));
     return products.norm() / probes.norm() * std::sqrt(op.cols / energy);
   });
 }

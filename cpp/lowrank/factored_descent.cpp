@@ -86,7 +86,7 @@ class Descent {
     double loss = 0;
     const Misfit misfit = problem_.term(at_, gradient_, loss);
     const auto inverse_gram = [](auto factor) {
-      return Math::hermitian_power(Math::inner(factor, factor), -1);
+      return Math::inverse(Math::inner(factor, factor));
     };
     const Dense for_left = inverse_gram(right_of(at_)), for_right = inverse_gram(left_of(at_));
     Math::add_product(left_of(at_), -method_["step"], left_of(gradient_), for_left);

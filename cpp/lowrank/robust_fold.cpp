@@ -15,7 +15,7 @@ RobustResult separate_new_rows(Residuals& data, const Matrix& right, const Vecto
   data.gain = 1 / size;
   if (right_limits.maxCoeff() < 1e-4 * size) data.sharpen();
   const Matrix none(data.rows, 0), basis = right / std::sqrt(size),
-                                   inverse = Math::hermitian_power(Math::inner(basis, basis), -1);
+                                   inverse = Math::inverse(Math::inner(basis, basis));
   const double exact = std::max(tol / 2, 4 * data.precision);
 
   Matrix left = Matrix::Zero(data.rows, rank);

@@ -91,13 +91,12 @@ double Stepper::descend(bool shrink_busy_columns) {
   const Index rank = job_.rank();
   if (rank == 0) return 0;
   const auto left = weighted_left_.leftCols(rank), right = weighted_right_.leftCols(rank);
-  const Matrix right_inverse = Math::hermitian_power(Math::inner(right, job_.right), -1);
+  const Matrix right_inverse = Math::inverse(Math::inner(right, job_.right));
   const Matrix left_step =
       direction(job_.trimmed.rows, job_.observed.rows, right_inverse, job_.data.cols);
   double change = product_energy(rows.weights.cwiseSqrt().asDiagonal() * left_step, job_.right);
-  Matrix right_step =
-      direction(job_.trimmed.cols, job_.observed.cols,
-                Math::hermitian_power(Math::inner(left, job_.left), -1), job_.data.rows);
+  Matrix right_step = direction(job_.trimmed.cols, job_.observed.cols,
+                                Math::inverse(Math::inner(left, job_.left)), job_.data.rows);
   // The left step has already moved the estimate within the right factor's span.
   Math::add_product(right_step, -1, job_.right,
                     Math::times(right_inverse, Math::inner(right, right_step)));
@@ -128,9 +127,9 @@ double Stepper::noise_edge() const {
 
 void Stepper::balance(double floor) {
   if (job_.rank() == 0) return;
-  const Matrix left_root = Math::hermitian_power(Math::inner(job_.left, job_.left), 0.5);
-  const Matrix right_root = Math::hermitian_power(Math::inner(job_.right, job_.right), 0.5);
-  const auto svd = Math::svd(Math::times(left_root, right_root));
+  const Matrix left_root = Math::root(Math::inner(job_.left, job_.left));
+  const Matrix right_root = Math::root(Math::inner(job_.right, job_.right));
+  const auto svd = Math::svd(Math::inner(left_root, right_root));
   const Index kept =
       (svd.values.array() > std::max(floor * std::sqrt(job_.area()), 1e-13 * svd.values[0] + 1e-60))
           .count();

@@ -157,7 +157,7 @@ void update_side(const Layout& layout, const Lines& lines, Side& side, const Sid
   Matrix correlation = sizes.asDiagonal() * side.prior_covariance * sizes.asDiagonal();
   correlation.diagonal().setOnes();
   const Matrix precision =
-      sizes.asDiagonal() * Math::hermitian_power(correlation, -1, 1e-9) * sizes.asDiagonal();
+      sizes.asDiagonal() * Math::inverse(correlation, 1e-9) * sizes.asDiagonal();
   const Vector packed_precision = pack_symmetric(precision),
                pull = Math::times(precision, side.prior_mean);
 

@@ -2,130 +2,151 @@
 
 #include <cmath>
 
-#include "optimize/lanczos.hpp"
+#include "lowrank/decomposition.hpp"
 
 namespace ff {
 namespace {
 
+// Finding `rank` vectors takes about `rank` products and then some passes more, whatever the width.
+// So the best block is the widest that a pass carries for free.
+Index narrow_width(Index rank) { return std::clamp<Index>(round_up(rank / 5, 2), 2, 12); }
+Index full_width(Index rank) { return round_up(rank, 2); }
+
 template <class Scalar>
-class Decomposition {
+class Search {
  public:
   using Dense = MatrixOf<Scalar>;
+  using Run = Decomposition<Scalar>;
 
-  Decomposition(const Operator& op, Index rank, bool psd, Random random, const Dense& start)
+  Search(const Operator& op, Index rank, bool psd, double energy, Monitor& monitor, Random random)
       : op_(op),
-        rank_(rank),
-        psd_(psd),
-        lanczos_(op.cols, rank, std::min(std::max<Index>(4, round_up(rank, 2)), op.cols), random,
-                 start) {}
+        problem_{&op, rank, psd, Dense(op.cols, 0)},
+        energy_(energy),
+        monitor_(monitor),
+        random_(random) {}
 
-  // A^H A takes one fused pass, as A alone does.
-  void step() {
-    Vector products;
-    if (psd_) {
-      lanczos_.tell(image(lanczos_.block()));
-    } else {
-      op_.evaluate(flatten(lanczos_.block()), {}, &products);
-      lanczos_.tell(as_matrix<Scalar>(products.data(), op_.cols, lanczos_.block().cols()));
-    }
-  }
-
-  // The sum of squares that the estimate explains.
-  double explained() {
-    const Vector top = lanczos_.values().head(rank_).cwiseMax(0);
-    return psd_ ? top.squaredNorm() : top.sum();
-  }
-
-  // A vector errs by its residual over the gap to the values left out, and the estimate by that
-  // times its singular value. Where there is no gap, either choice is as good.
-  bool accurate(double tol) {
-    if (lanczos_.exhausted()) return true;
-    const Vector& values = lanczos_.values();
-    const Vector residuals = lanczos_.residuals();
-    const double top = values.cwiseAbs().maxCoeff(),
-                 next = values.size() > rank_ ? values[rank_] : 0;
-    double error = 0;
-    for (Index k = 0; k < rank_; ++k) {
-      if (residuals[k] <= 8 * std::min(op_.precision, 1e-6) * top) continue;
-      const double size = psd_ ? std::abs(values[k]) : std::sqrt(std::max(values[k], 0.0));
-      // The free power step of `vectors` shrinks the error by the ratio to what is left out.
-      const double left_over =
-          is_polished() && has_seen_rest() ? std::clamp(2 * next / values[k], 0.03, 1.0) : 1;
-      error += square(left_over * size * residuals[k] /
-                      std::max(values[k] - next, 1e-3 * std::abs(values[k]) + 1e-300));
-    }
-    return error <= square(tol) * explained() && (has_seen_rest() || error == 0);
-  }
-
-  Dense vectors() {
-    return is_polished() ? Algebra<Scalar>::basis_for(lanczos_.images()) : lanczos_.vectors();
-  }
-
-  Factors factors() {
-    const Dense right = vectors();
-    Factors result;
-    if (psd_) {
-      const Vector values = lanczos_.started() ? lanczos_.values().head(rank_).cwiseMax(0).eval()
-                                               : Vector::Zero(rank_);
-      result = Factors::of<Scalar>(right * values.asDiagonal(), right);
-      result.make_positive(rank_);
-      result.pad_to(rank_);
-    } else {
-      result = Factors::of<Scalar>(image(right), right);
-      result.balance(rank_);
-    }
-    return result;
+  Factors solve(double tol, const Factors* start) {
+    std::optional<Run> run;
+    if (op_.coarse() && !problem_.psd && !start) run = by_way_of(*op_.coarse(), tol);
+    if (!run) run = converge(op_, tol, start ? Dense(start->right_as<Scalar>()) : Dense());
+    while (lock_strong_components(*run, tol)) run = converge(op_, tol);
+    return factors(*run);
   }
 
  private:
-  bool has_seen_rest() { return lanczos_.values().size() > lanczos_.block().cols(); }
-  // A power step helps only if no value is negative, and all the wanted ones are clear of rounding.
-  bool is_polished() {
-    return !psd_ && lanczos_.started() &&
-           lanczos_.values()[rank_ - 1] > std::max(1e-8, 10 * op_.precision) * lanczos_.values()[0];
+  // After one exact pass from the coarse vectors, the Krylov space need supply only a small
+  // correction, and coarse products are enough for that. They miss less of it than they did of the
+  // vectors. The correction takes a full block, so it pays only across a clear gap.
+  std::optional<Run> by_way_of(const Operator& coarse, double tol) {
+    const Index rank = problem_.rank;
+    std::optional<Run> first =
+        converge(coarse, std::max(tol, coarse.precision), {}, rank / narrow_width(rank) + 14);
+    if (!first || monitor_.halted()) return first;
+    if (first->values()[rank - 1] < 100 * coarse.precision * first->values()[0])
+      return std::nullopt;
+    const Dense rough = first->vectors();
+    Run run(problem_, full_width(rank), random_.fork(), rough);
+    for (const Operator* source = &op_; iterate(run, *source, tol) && !run.accurate(tol);)
+      source = &coarse;
+    if (monitor_.halted() || square(run.share_outside(rough)) <= 4 * tol) return run;
+    return converge(op_, tol, run.vectors());
   }
 
-  Dense image(const Dense& vectors) const {
-    const Vector products = to_interleaved(op_.forward(flatten(vectors)), op_.rows, op_.complex);
-    return as_matrix<Scalar>(products.data(), op_.rows, vectors.cols());
+  // Nothing if that looks like taking more than `most` passes.
+  std::optional<Run> converge(const Operator& source, double tol, const Dense& start = {},
+                              double most = INFINITY) {
+    typename Run::Problem problem = problem_;
+    problem.op = &source;
+    // A rough answer could not show whether a narrow block has missed anything.
+    const bool narrow = start.cols() == 0 && tol < 1e-3 && monitor_.may_continue();
+    Run run(problem, (narrow ? narrow_width : full_width)(problem.rank), random_.fork(), start);
+    for (const double last = monitor_.passes() + most; iterate(run, source, tol);) {
+      if (run.may_miss_copies(tol)) {
+        if (monitor_.may_continue()) run = {problem, full_width(problem.rank), random_.fork()};
+      } else if (run.accurate(tol)) {
+        break;
+      } else if (monitor_.passes() + std::min(run.passes_needed(tol), 1e9) / 2 > last) {
+        return std::nullopt;
+      }
+    }
+    return run;
+  }
+
+  // Returns whether it may go on.
+  bool iterate(Run& run, const Operator& source, double tol) {
+    if (!monitor_.may_continue()) return false;
+    // Early estimates of the gap are poor.
+    const double most = run.started() ? 3 + monitor_.passes() / 4 : INFINITY;
+    const Index passes = std::lround(std::min(run.passes_needed(tol), most));
+    for (Index pass = 0; pass < passes; ++pass) {
+      run.multiply(source);
+      checkpoint();
+    }
+    monitor_.count_passes(passes);
+    const double residual =
+        energy_ > 0 ? std::sqrt(std::max(0.0, 1 - (locked_energy_ + run.explained()) / energy_))
+                    : 0;
+    return monitor_.step(residual, [&] {
+      Factors now = factors(run);
+      now.scale(1 / op_.gain);
+      return now.snapshot();
+    });
+  }
+
+  // A^H A squares the spread of the singular values, and its rounding hides the weak ones. They
+  // come clear once the strong ones are kept out of the products. Returns whether that is called
+  // for.
+  bool lock_strong_components(Run& run, double tol) {
+    if (problem_.psd || monitor_.halted()) return false;
+    const Vector values = run.values();
+    const double top = std::max(values[0], problem_.locked_top);
+    const double least = square(std::min(0.01, 0.1 * op_.precision / tol)) * values[0];
+    const Index strong = (values.array() >= least).count();
+    if (strong == problem_.rank || least < square(tol) * top || !monitor_.may_continue())
+      return false;
+    problem_.locked = Algebra<Scalar>::basis_for(with_locked(run.vectors().leftCols(strong)));
+    problem_.locked_top = top;
+    problem_.rank -= strong;
+    locked_energy_ += values.head(strong).sum();
+    return true;
+  }
+
+  Dense with_locked(const Dense& vectors) const {
+    return (Dense(op_.cols, problem_.locked.cols() + vectors.cols()) << problem_.locked, vectors)
+        .finished();
+  }
+
+  Factors factors(Run& run) const {
+    Dense right = run.vectors();
+    if (problem_.locked.size()) right = Algebra<Scalar>::basis_for(with_locked(right));
+    const Index rank = right.cols();
+    if (!problem_.psd) {
+      Factors result = Factors::of<Scalar>(op_.times(right), right);
+      result.balance(rank);
+      return result;
+    }
+    const Vector values = run.started() ? run.values() : Vector::Zero(rank);
+    Factors result = Factors::of<Scalar>(right * values.asDiagonal(), right);
+    result.make_positive(rank);
+    result.pad_to(rank);
+    return result;
   }
 
   const Operator& op_;
-  Index rank_;
-  bool psd_;
-  Lanczos<Scalar> lanczos_;
+  typename Run::Problem problem_;
+  const double energy_;
+  double locked_energy_ = 0;
+  Monitor& monitor_;
+  Random random_;
 };
 
 }  // namespace
 
 Factors truncated_svd(const Operator& op, Index rank, bool psd, double tol, Monitor& monitor,
                       Random random, double energy, const Factors* start) {
+  monitor.count_passes(!psd);  // for the left factor
   return with_field(op.complex, [&]<class S>(S) {
-    const auto converge = [&](Decomposition<S>& svd, double goal, Index most) {
-      for (Index steps = 0; steps < most && monitor.may_continue(); ++steps) {
-        svd.step();
-        monitor.count_passes(1);
-        const double residual =
-            energy > 0 ? std::sqrt(std::max(0.0, 1 - svd.explained() / energy)) : 0;
-        const auto snapshot = [&] {
-          Factors now = svd.factors();
-          now.scale(1 / op.gain);
-          return now.snapshot();
-        };
-        if (!monitor.step(residual, snapshot) || svd.accurate(goal)) break;
-      }
-    };
-    MatrixOf<S> vectors;
-    if (start) vectors = start->right_as<S>();
-    if (const Operator* coarse = op.coarse(); coarse && !start && !psd) {
-      Decomposition<S> rough(*coarse, rank, psd, random.fork(), vectors);
-      converge(rough, std::max(tol, coarse->precision), 300);
-      vectors = rough.vectors();
-    }
-    Decomposition<S> svd(op, rank, psd, random, vectors);
-    converge(svd, tol, std::numeric_limits<Index>::max());
-    monitor.count_passes(!psd);
-    return svd.factors();
+    return Search<S>(op, rank, psd, energy, monitor, random).solve(tol, start);
   });
 }
 

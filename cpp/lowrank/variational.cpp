@@ -141,8 +141,8 @@ Index Variational::prune_in(double floor) {
                                     : side.scatter + side.mean.lazyProduct(side.mean.transpose()),
                                 rank);
   };
-  const Dense row_root = Math::hermitian_power(second_moment(rows, cols), 0.5);
-  const Dense col_root = Math::hermitian_power(second_moment(cols, rows), 0.5);
+  const Dense row_root = Math::root(second_moment(rows, cols));
+  const Dense col_root = Math::root(second_moment(cols, rows));
   const auto svd = Math::svd(Math::times(Dense(row_root.transpose()), col_root));
   const Index kept = (svd.values.array().square() > floor).count();
   if (kept == rank) return 0;

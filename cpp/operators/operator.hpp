@@ -40,6 +40,10 @@ struct Subsets {
   double step;
 };
 
+// Between planar arrays of `rows` entries and interleaved complex ones. Real data is unchanged.
+Vector to_planar(Vector interleaved, Index rows, bool complex);
+Vector to_interleaved(Vector planar, Index rows, bool complex);
+
 class Operator {
  public:
   virtual ~Operator() = default;
@@ -80,6 +84,12 @@ class Operator {
   // Planar products, and the adjoint of planar residuals.
   Vector forward(const Vector& x) const;
   Vector adjoint(const Vector& residuals) const;
+  // The product with a matrix of the operator's own field.
+  template <class Scalar>
+  MatrixOf<Scalar> times(const MatrixOf<Scalar>& vectors) const {
+    const Vector products = to_interleaved(forward(flatten(vectors)), rows, complex);
+    return as_matrix<Scalar>(products.data(), rows, vectors.cols());
+  }
   // Rewrites planar products to their residuals.
   Sums apply_loss(const Loss& loss, Vector& products) const;
 
@@ -98,10 +108,6 @@ struct NotFinite : std::invalid_argument {
 // The relative error that rounding leaves in a product computed in T.
 template <class T>
 constexpr double kRounding = sizeof(T) == 4 ? 1e-7 : 2e-16;
-
-// Between planar arrays of `rows` entries and interleaved complex ones. Real data is unchanged.
-Vector to_planar(Vector interleaved, Index rows, bool complex);
-Vector to_interleaved(Vector planar, Index rows, bool complex);
 
 // One item for each member of the team, so that threads can sweep the same operator at once.
 template <class T>

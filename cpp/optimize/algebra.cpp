@@ -1,7 +1,6 @@
 #include "optimize/algebra.hpp"
 
 #include <Eigen/Cholesky>
-#include <Eigen/Eigenvalues>
 #include <Eigen/SVD>
 
 #include "kernels/table.hpp"
@@ -26,18 +25,64 @@ void for_each_strip(Range range, const Body& body) {
   }
 }
 
+// Eigen's product first copies its operands, which costs more than the rest if one is narrow. Real
+// columns then go to the kernels of the sweep, as their rows.
+template <class Scalar>
+bool is_narrow(Index a_cols, Index b_cols) {
+  return kParts<Scalar> == 1 && std::min(a_cols, b_cols) <= 32;
+}
+
+template <class View>
+RowBlock as_rows(const View& a, Index first, Index count) {
+  return {reinterpret_cast<const char*>(a.data() + first), a.outerStride() * Index(sizeof(double)),
+          a.cols(), count};
+}
+
+// L^-1 for a = L L^H, if a is positive definite. Its squared norm bounds 1 / the least eigenvalue.
+template <class Dense>
+std::optional<Dense> inverse_factor(const Dense& a) {
+  const Eigen::LLT<Dense> factor(a);
+  if (factor.info() != Eigen::Success) return std::nullopt;
+  Dense inverse = Dense::Identity(a.rows(), a.rows());
+  for (Index k = 0; k < a.rows(); ++k) {
+    const Index rest = a.rows() - k;
+    factor.matrixLLT()
+        .bottomRightCorner(rest, rest)
+        .template triangularView<Eigen::Lower>()
+        .solveInPlace(inverse.col(k).tail(rest));
+  }
+  return inverse;
+}
+
+// V diag(values^power), with the eigenvalues floored at `floor` times the largest.
+template <class Scalar>
+MatrixOf<Scalar> scaled_eigenvectors(const MatrixOf<Scalar>& a, double power, double floor) {
+  const auto pairs = Algebra<Scalar>::hermitian_eigen(a);
+  const Vector values =
+      pairs.values.cwiseMax(std::max(floor * pairs.values[0], 1e-150)).array().pow(power);
+  return pairs.vectors * values.asDiagonal();
+}
+
 }  // namespace
 
 template <class Scalar>
 auto Algebra<Scalar>::inner(const View& a, const View& b) -> Dense {
   if (a.size() == 0 || b.size() == 0) return Dense::Zero(a.cols(), b.cols());
   return parallel_sum(a.rows(), ceil_div(kProductGrain, a.cols() * b.cols()), [&](Range range) {
-    Dense c = Dense::Zero(a.cols(), b.cols());
+    Dense c = Dense::Zero(a.cols(), b.cols()), part = c;
     for_each_strip(range, [&](Index first, Index count) {
-      kernels().product({kParts<Scalar> == 2, true, a.cols(), b.cols(), count, 1,
-                         numbers(a.data() + first), numbers(b.data() + first),
-                         reinterpret_cast<double*>(c.data()), a.outerStride(), b.outerStride(),
-                         c.rows()});
+      double* out = reinterpret_cast<double*>(part.data());
+      if (is_narrow<Scalar>(a.cols(), b.cols())) {
+        kernels().twice.forward[kFloat64](as_rows(a, first, count),
+                                          {numbers(b.data() + first), b.outerStride(), b.cols()},
+                                          {out, c.rows(), c.cols()});
+      } else {
+        part.setZero();
+        kernels().product({kParts<Scalar> == 2, true, a.cols(), b.cols(), count,
+                           numbers(a.data() + first), numbers(b.data() + first), out,
+                           a.outerStride(), b.outerStride(), c.rows()});
+      }
+      c += part;
     });
     return c;
   });
@@ -46,12 +91,19 @@ auto Algebra<Scalar>::inner(const View& a, const View& b) -> Dense {
 template <class Scalar>
 void Algebra<Scalar>::add_product(Eigen::Ref<Dense> c, double alpha, const View& a, const View& b) {
   if (a.size() == 0 || b.size() == 0) return;
+  const Dense weights = alpha * b;
   parallel_ranges(a.rows(), ceil_div(kProductGrain, b.size()), [&](Range range) {
     for_each_strip(range, [&](Index first, Index count) {
-      kernels().product({kParts<Scalar> == 2, false, count, b.cols(), a.cols(), alpha,
-                         numbers(a.data() + first), numbers(b.data()),
-                         reinterpret_cast<double*>(c.data() + first), a.outerStride(),
-                         b.outerStride(), c.outerStride()});
+      double* out = reinterpret_cast<double*>(c.data() + first);
+      if (is_narrow<Scalar>(a.cols(), b.cols())) {
+        kernels().twice.adjoint[kFloat64](as_rows(a, first, count),
+                                          {numbers(weights.data()), b.rows(), b.cols()},
+                                          {out, c.outerStride(), b.cols()});
+      } else {
+        kernels().product({kParts<Scalar> == 2, false, count, b.cols(), a.cols(),
+                           numbers(a.data() + first), numbers(weights.data()), out, a.outerStride(),
+                           b.rows(), c.outerStride()});
+      }
     });
   });
 }
@@ -81,18 +133,24 @@ void Algebra<Scalar>::orthonormalize(Dense& block, const View& basis, Random& ra
     }
     if (replaced) continue;
     const Vector scale = energy.cwiseSqrt().cwiseInverse();
-    const Eigenpairs pairs = hermitian_eigen(scale.asDiagonal() * gram * scale.asDiagonal());
-    const Vector stretch = pairs.values.cwiseMax(1e-14).cwiseSqrt().cwiseInverse();
-    block = times(block, Dense(scale.asDiagonal() * pairs.vectors * stretch.asDiagonal()));
-    if (pairs.values.minCoeff() > 0.01 && (removed.array() < 10 * energy.array()).all()) return;
+    gram = scale.asDiagonal() * gram * scale.asDiagonal();
+    // A triangular change keeps nearly orthogonal columns as they are.
+    const std::optional<Dense> inverse = inverse_factor(gram);
+    const double stretch = inverse ? inverse->squaredNorm() : INFINITY;
+    const Dense change =
+        stretch < 1e14 ? inverse->adjoint() : scaled_eigenvectors<Scalar>(gram, -0.5, 1e-14);
+    block = times(block, Dense(scale.asDiagonal() * change));
+    if (stretch < 100 + block.cols() && (removed.array() < 10 * energy.array()).all()) return;
   }
 }
 
 template <class Scalar>
 auto Algebra<Scalar>::hermitian_eigen(const Dense& a) -> Eigenpairs {
   if (a.size() == 0) return {};
-  const Eigen::SelfAdjointEigenSolver<Dense> solver(a);
-  return {solver.eigenvalues().reverse(), solver.eigenvectors().rowwise().reverse()};
+  Eigenpairs pairs{Vector(a.rows()), Dense(a.rows(), a.rows())};
+  kernels().hermitian_eigen[kParts<Scalar> == 2](a.rows(), numbers(a.data()), pairs.values.data(),
+                                                 reinterpret_cast<double*>(pairs.vectors.data()));
+  return pairs;
 }
 
 template <class Scalar>
@@ -128,12 +186,19 @@ auto Algebra<Scalar>::basis_for(const View& a) -> Dense {
 }
 
 template <class Scalar>
-auto Algebra<Scalar>::hermitian_power(const Dense& a, double power, double floor) -> Dense {
+auto Algebra<Scalar>::inverse(const Dense& a, double floor) -> Dense {
   if (a.size() == 0) return a;
-  const Eigenpairs pairs = hermitian_eigen(a);
-  const Vector values =
-      pairs.values.cwiseMax(std::max(floor * pairs.values[0], 1e-150)).array().pow(power);
-  return times(Dense(pairs.vectors * values.asDiagonal()), Dense(pairs.vectors.adjoint()));
+  std::optional<Dense> half = inverse_factor(a);
+  if (!half || !(half->squaredNorm() * std::max(floor * std::real(a.trace()), 1e-150) < 1))
+    half = scaled_eigenvectors<Scalar>(a, -0.5, floor).adjoint();
+  return inner(*half, *half);
+}
+
+template <class Scalar>
+auto Algebra<Scalar>::root(const Dense& a) -> Dense {
+  const Eigen::LLT<Dense> factor(a);
+  if (factor.info() == Eigen::Success) return factor.matrixL();
+  return scaled_eigenvectors<Scalar>(a, 0.5, 1e-15);
 }
 
 template <class Scalar>

@@ -39,8 +39,10 @@ struct Algebra {
   // Of left right^H, without forming it. The vectors are orthonormal.
   static Singular svd_of_product(const View& left, const View& right);
 
-  // a^power for Hermitian a >= 0, with its eigenvalues floored at `floor` times the largest.
-  static Dense hermitian_power(const Dense& a, double power, double floor = 1e-15);
+  // For Hermitian a >= 0: its inverse, with the eigenvalues floored at `floor` times the largest;
+  // and some c with c c^H = a.
+  static Dense inverse(const Dense& a, double floor = 1e-15);
+  static Dense root(const Dense& a);
 
   // min |a Q - b| over unitary Q.
   static double rotation_distance(const View& a, const View& b);
