@@ -49,27 +49,26 @@ FF_INLINE void for_each_panel(const RowBlock& block, Index vectors, const Body& 
     body(start, std::min(width, block.length - start));
 }
 
-// The next block is fetched while this one is in use. Of every four rows, the forward product takes
-// two and the adjoint two: in its first strip of vectors, or spread over two if it has more.
+// The next block is fetched while this one is in use. Of every four rows, a kernel takes all or its
+// own two: in its first strip of vectors, or spread over two if it has more.
 template <class S, bool IsAdjoint>
 struct Lookahead {
   FF_INLINE Lookahead(const RowBlock& block, Index i, Index k, Index vectors)
       : stride(block.stride) {
-    if (!block.next) return;
-    if (vectors <= kTileVectors) {
-      rows = k == 0 ? 2 : 0;
-      i += 2 * IsAdjoint;
-    } else if (k == 0 || k == kTileVectors) {
-      rows = 1;
-      i += (k > 0) + 2 * IsAdjoint;
-    }
-    first = block.next + i * stride;
+    const bool spread = vectors > kTileVectors;
+    if (!block.next || (k > 0 && !(spread && k == kTileVectors))) return;
+    rows = (block.read_twice ? 2 : 4) >> spread;
+    first = block.next + (i + (k > 0) * rows + 2 * (IsAdjoint && block.read_twice)) * stride;
   }
 
   FF_INLINE void fetch(Index j) const {
     if (rows == 0 || j * sizeof(S) % 64) return;
-    __builtin_prefetch(first + j * sizeof(S), 0, 2);
-    if (rows == 2) __builtin_prefetch(first + stride + j * sizeof(S), 0, 2);
+    const auto row = [&](Index r) FF_INLINE_LAMBDA {
+      __builtin_prefetch(first + r * stride + j * sizeof(S), 0, 2);
+    };
+    row(0);
+    if (rows > 1) row(1);
+    if (rows > 2) row(2), row(3);
   }
 
   const char* first = nullptr;

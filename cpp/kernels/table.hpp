@@ -20,9 +20,10 @@ struct RowBlock {
   Index stride;  // bytes
   Index rows, length;
   const char* next = nullptr;  // the block that will be read after this one, to prefetch
+  bool read_twice = false;     // by `forward` and by `adjoint`, which then share that work
 };
 
-// `count` padded arrays, `stride` entries apart.
+// `count` arrays, `stride` entries apart. All but `forward` and `adjoint` need them padded.
 template <class T>
 struct Bundle {
   T* data;

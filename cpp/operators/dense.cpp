@@ -1,9 +1,7 @@
 #include "operators/dense.hpp"
 
-#include <cstring>
-
+#include "operators/dense_columns.hpp"
 #include "operators/dense_rows.hpp"
-#include "operators/split.hpp"
 
 namespace ff {
 namespace {
@@ -17,84 +15,6 @@ struct WithCoarse final : Exact {
   const Operator* coarse() const override { return rough.get(); }
   std::unique_ptr<Operator> rough;
   Buffer<std::int16_t> compact;
-};
-
-// Copies rows of a column-major matrix into row-major `tile`.
-void gather_rows(const MatrixView& view, Range range, char* tile) {
-  with_storage(view.storage, [&]<class S>(S) {
-    const auto copy = [&](auto bytes) {
-      for (Index first = 0; first < view.cols; first += 8) {
-        const Index last = std::min(first + 8, view.cols);
-        for (Index j = first + 16; j < std::min(last + 16, view.cols); ++j) {
-          for (Index i = range.begin * bytes; i < range.end * bytes; i += 64)
-            __builtin_prefetch(view.data + j * view.stride + i);
-        }
-        for (Index i = 0; i < range.size(); ++i) {
-          for (Index j = first; j < last; ++j) {
-            std::memcpy(tile + (i * view.cols + j) * bytes,
-                        view.data + j * view.stride + (range.begin + i) * bytes, bytes);
-          }
-        }
-      }
-    };
-    view.complex ? copy(std::integral_constant<Index, 2 * sizeof(S)>())
-                 : copy(std::integral_constant<Index, sizeof(S)>());
-  });
-}
-
-// A column-major matrix is the transpose of a row-major one: A x = conj(B^H conj(x)).
-template <class T>
-class DenseColumns : public SplitOperator {
- public:
-  explicit DenseColumns(const MatrixView& view)
-      : view_(view),
-        transpose_({view.data, view.storage, view.complex, view.cols, view.rows, view.stride}) {
-    rows = view.rows;
-    cols = view.cols;
-    complex = view.complex;
-    precision = kRounding<T>;
-  }
-
-  bool has_rows() const override { return true; }
-
-  void read_row(Index row, double* out) const override {
-    with_storage(view_.storage, [&]<class S>(S) {
-      for (Index j = 0; j < length(); ++j) {
-        const S* column = reinterpret_cast<const S*>(view_.data + j / parts() * view_.stride);
-        out[j] = gain * column[row * parts() + j % parts()];
-      }
-    });
-  }
-
-  Vector column_energy(const double* weight, Random&) const override {
-    Vector energy(length());
-    parallel_ranges(cols, ceil_div(kVectorGrain, rows), [&](Range range) {
-      Matrix column(parts(), rows);
-      for (Index j = range.begin; j < range.end; ++j) {
-        transpose_.read_row(j, column.data());
-        const Vector power = (gain * column).colwise().squaredNorm();
-        energy.segment(j * parts(), parts())
-            .setConstant(weight ? power.dot(Vector::Map(weight, rows)) : power.sum());
-        checkpoint();
-      }
-    });
-    return energy;
-  }
-
- protected:
-  Vector product(Vector in, bool adjoint) const override {
-    const auto conjugate = [&](Vector v) {
-      for (Index i = 1; complex && i < v.size(); i += 2) v[i] = -v[i];
-      return v;
-    };
-    in = conjugate(std::move(in));
-    return conjugate(adjoint ? to_interleaved(transpose_.forward(in), cols, complex)
-                             : transpose_.adjoint(to_planar(std::move(in), cols, complex)));
-  }
-
- private:
-  MatrixView view_;
-  DenseRows<T> transpose_;
 };
 
 Buffer<RowSize> survey(const MatrixView& view, Index length, std::int16_t* compact) {

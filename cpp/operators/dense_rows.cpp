@@ -73,8 +73,12 @@ void DenseRows<T>::sweep(const Sweep& sweep) const {
     if (has_output) std::fill_n(totals, bundle, T(0));
     Sums* sums = &space.sums[task * sums_stride];
     for_each_block(sweep, task, tasks, block_rows, [&](Range range, Index next) {
-      const RowBlock block{view_.data + range.begin * view_.stride, view_.stride, range.size(),
-                           read_length_, prefetch ? view_.data + next * view_.stride : nullptr};
+      const RowBlock block{view_.data + range.begin * view_.stride,
+                           view_.stride,
+                           range.size(),
+                           read_length_,
+                           prefetch ? view_.data + next * view_.stride : nullptr,
+                           has_input && has_output};
       if (has_input) {
         kernel.forward[view_.storage](block, {vectors, padded_length_, count},
                                       {products, block_stride, count});

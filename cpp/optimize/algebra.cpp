@@ -10,7 +10,7 @@ namespace ff {
 namespace {
 
 constexpr Index kProductGrain = 1 << 17;  // multiplications worth a task
-constexpr Index kStripRows = 1 << 14;     // between two checkpoints
+constexpr Index kStripRows = 1 << 12;     // between two checkpoints
 
 template <class Scalar>
 const double* numbers(const Scalar* data) {
@@ -25,17 +25,44 @@ void for_each_strip(Range range, const Body& body) {
   }
 }
 
-// Eigen's product first copies its operands, which costs more than the rest if one is narrow. Real
-// columns then go to the kernels of the sweep, as their rows.
-template <class Scalar>
-bool is_narrow(Index a_cols, Index b_cols) {
-  return kParts<Scalar> == 1 && std::min(a_cols, b_cols) <= 32;
+// Eigen's product first copies its operands, which costs more than the rest if one is narrow. The
+// columns then go to the kernels of the sweep instead, as real rows.
+template <class View>
+bool is_narrow(const View& a, const View& b) {
+  return std::min(a.cols(), b.cols()) <= 32;
 }
 
 template <class View>
-RowBlock as_rows(const View& a, Index first, Index count) {
-  return {reinterpret_cast<const char*>(a.data() + first), a.outerStride() * Index(sizeof(double)),
-          a.cols(), count};
+RowBlock as_rows(const View& a) {
+  using Scalar = View::Scalar;
+  return {reinterpret_cast<const char*>(a.data()), a.outerStride() * Index(sizeof(Scalar)),
+          a.cols(), a.rows() * kParts<Scalar>};
+}
+
+// Re(a^H b).
+template <class A, class B>
+Matrix real_inner(const A& a, const B& b) {
+  Matrix c(a.cols(), b.cols());
+  kernels().twice.forward[kFloat64](
+      as_rows(a), {numbers(b.data()), b.outerStride() * kParts<typename B::Scalar>, b.cols()},
+      {c.data(), c.rows(), c.cols()});
+  return c;
+}
+
+// c += a b, for real b.
+template <class C, class A>
+void add_real_combinations(C&& c, const A& a, const Matrix& b) {
+  kernels().twice.adjoint[kFloat64](as_rows(a), {b.data(), b.rows(), b.cols()},
+                                    {reinterpret_cast<double*>(c.data()),
+                                     c.outerStride() * kParts<typename A::Scalar>, b.cols()});
+}
+
+// c += a b or a^H b.
+template <class C, class A, class B>
+void add_wide_product(C&& c, const A& a, bool adjoint, const B& b) {
+  kernels().product({kParts<typename A::Scalar> == 2, adjoint, c.rows(), c.cols(), b.rows(),
+                     numbers(a.data()), numbers(b.data()), reinterpret_cast<double*>(c.data()),
+                     a.outerStride(), b.outerStride(), c.outerStride()});
 }
 
 // L^-1 for a = L L^H, if a is positive definite. Its squared norm bounds 1 / the least eigenvalue.
@@ -69,20 +96,13 @@ template <class Scalar>
 auto Algebra<Scalar>::inner(const View& a, const View& b) -> Dense {
   if (a.size() == 0 || b.size() == 0) return Dense::Zero(a.cols(), b.cols());
   return parallel_sum(a.rows(), ceil_div(kProductGrain, a.cols() * b.cols()), [&](Range range) {
-    Dense c = Dense::Zero(a.cols(), b.cols()), part = c;
+    Dense c = Dense::Zero(a.cols(), b.cols());
     for_each_strip(range, [&](Index first, Index count) {
-      double* out = reinterpret_cast<double*>(part.data());
-      if (is_narrow<Scalar>(a.cols(), b.cols())) {
-        kernels().twice.forward[kFloat64](as_rows(a, first, count),
-                                          {numbers(b.data() + first), b.outerStride(), b.cols()},
-                                          {out, c.rows(), c.cols()});
-      } else {
-        part.setZero();
-        kernels().product({kParts<Scalar> == 2, true, a.cols(), b.cols(), count,
-                           numbers(a.data() + first), numbers(b.data() + first), out,
-                           a.outerStride(), b.outerStride(), c.rows()});
-      }
-      c += part;
+      const auto left = a.middleRows(first, count), right = b.middleRows(first, count);
+      if (!is_narrow(a, b)) return add_wide_product(c, left, true, right);
+      c.real() += real_inner(left, right);
+      if constexpr (kParts<Scalar> == 2)
+        c.imag() += real_inner(left, Dense(Complex(0, -1) * right));
     });
     return c;
   });
@@ -91,18 +111,17 @@ auto Algebra<Scalar>::inner(const View& a, const View& b) -> Dense {
 template <class Scalar>
 void Algebra<Scalar>::add_product(Eigen::Ref<Dense> c, double alpha, const View& a, const View& b) {
   if (a.size() == 0 || b.size() == 0) return;
-  const Dense weights = alpha * b;
+  const Matrix real = alpha * b.real();
   parallel_ranges(a.rows(), ceil_div(kProductGrain, b.size()), [&](Range range) {
     for_each_strip(range, [&](Index first, Index count) {
-      double* out = reinterpret_cast<double*>(c.data() + first);
-      if (is_narrow<Scalar>(a.cols(), b.cols())) {
-        kernels().twice.adjoint[kFloat64](as_rows(a, first, count),
-                                          {numbers(weights.data()), b.rows(), b.cols()},
-                                          {out, c.outerStride(), b.cols()});
-      } else {
-        kernels().product({kParts<Scalar> == 2, false, count, b.cols(), a.cols(),
-                           numbers(a.data() + first), numbers(weights.data()), out, a.outerStride(),
-                           b.rows(), c.outerStride()});
+      const auto left = a.middleRows(first, count);
+      auto out = c.middleRows(first, count);
+      if (!is_narrow(a, b)) return add_wide_product(out, left, false, Dense(alpha * b));
+      add_real_combinations(out, left, real);
+      if constexpr (kParts<Scalar> == 2) {
+        Dense turned = Dense::Zero(count, b.cols());
+        add_real_combinations(turned, left, alpha * b.imag());
+        out += Complex(0, 1) * turned;
       }
     });
   });

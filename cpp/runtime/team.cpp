@@ -26,6 +26,7 @@ using Clock = std::chrono::steady_clock;
 using namespace std::chrono_literals;
 
 constexpr auto kSpin = 300us;  // longer than the serial steps between two loops, and a wake-up
+constexpr auto kLinger = 150us;
 constexpr auto kPollInterval = 100ms;
 
 struct Abandoned {};
@@ -39,6 +40,7 @@ struct Team : std::enable_shared_from_this<Team> {
   void (*call)(const void*, Index) = nullptr;
   const void* context = nullptr;
   Index count = 0;
+  std::vector<std::atomic<bool>> taken;  // by task
 
   alignas(64) std::atomic<Index> unclaimed{0};
   alignas(64) std::atomic<Index> finished{0};
@@ -79,23 +81,36 @@ void wait_a_moment(Clock::duration waited) {
 #endif
 }
 
-// Returns whether there was a task to run.
-bool run_one(Team& team) {
+// The right to one task that nobody has taken.
+bool claim(Team& team) {
   Index left = team.unclaimed.load();
   do {
     if (left == 0) return false;
   } while (!team.unclaimed.compare_exchange_weak(left, left - 1));
-  self.in_task = true;
-  if (!team.failed) team.guard([&] { team.call(team.context, team.count - left); });
-  self.in_task = false;
-  team.finished.fetch_add(1);
+  return true;
+}
+
+// Each member starts with its own share of the tasks, whose data its cache holds from the last
+// loop. Returns whether there was a task to run.
+bool run_available(Team& team) {
+  if (!claim(team)) return false;
+  Index task = team.count * self.index / team.size;
+  do {
+    task %= team.count;  // By now this may be the next loop.
+    while (team.taken[task].load() || team.taken[task].exchange(true))
+      task = (task + 1) % team.count;
+    self.in_task = true;
+    if (!team.failed) team.guard([&] { team.call(team.context, task); });
+    self.in_task = false;
+    team.finished.fetch_add(1);
+  } while (claim(team));
   return true;
 }
 
 void help(Team& team) {
   auto idle_since = Clock::now();
   while (!team.closed) {
-    if (run_one(team)) {
+    if (run_available(team)) {
       idle_since = Clock::now();
     } else if (const auto waited = Clock::now() - idle_since; waited < kSpin) {
       wait_a_moment(waited);
@@ -151,6 +166,7 @@ class Host {
     std::mutex mutex;
     std::condition_variable posted;
     std::optional<std::shared_ptr<Team>> letter;  // a null team ends the thread
+    std::atomic<bool> flag{false};                // raised after each letter
   };
 
   // After a fork the old thread is gone. Its share of the old mailbox keeps that from being
@@ -173,14 +189,20 @@ class Host {
       const std::lock_guard lock(mailbox_->mutex);
       mailbox_->letter = std::move(team);
     }
+    mailbox_->flag = true;
     mailbox_->posted.notify_one();
   }
 
   static void serve(std::shared_ptr<Mailbox> mailbox) {
     while (true) {
+      // In a loop of short calls, the next comes sooner than a sleeper could be woken.
+      for (const auto since = Clock::now();
+           !mailbox->flag.exchange(false) && Clock::now() - since < kLinger;)
+        wait_a_moment(Clock::now() - since);
       std::unique_lock lock(mailbox->mutex);
       mailbox->posted.wait(lock, [&] { return mailbox->letter.has_value(); });
       const std::shared_ptr<Team> team = *std::exchange(mailbox->letter, std::nullopt);
+      mailbox->flag = false;
       lock.unlock();
       if (!team) return;
       std::atomic<int> arrived{0};
@@ -246,12 +268,14 @@ void run_tasks(Index count, void (*call)(const void*, Index), const void* contex
   team.call = call;
   team.context = context;
   team.count = count;
+  if (std::ssize(team.taken) < count) team.taken = std::vector<std::atomic<bool>>(count);
+  for (Index task = 0; task < count; ++task)
+    team.taken[task].store(false, std::memory_order_relaxed);
   team.finished = 0;
   team.unclaimed = count;
   if (!std::exchange(team.recruited, true)) host.recruit(team);
   team.ring();
-  while (run_one(team)) {
-  }
+  run_available(team);
   await_helpers(team);
   checkpoint();
 }
