@@ -115,19 +115,25 @@ def robust_descent(M: ndarray, rank: int, fraction: float, tol: float) -> Factor
 
 
 def robust_expert(M: ndarray, rank: int, tol: float) -> Factors:
-    """Scaled steps on the residual, clipped at a multiple of its sampled median."""
+    """Scaled steps on the residual, clipped at a limit that halves down to the noise."""
     size = float(np.median(abs(M[::7, ::7])))
-    (U, V), level = rough_svd(np.clip(M, -3 * size, 3 * size), rank), np.inf
-    R = np.empty_like(M)
+    limit, level, R = 3 * size, np.inf, np.empty_like(M)
+    U, V = rough_svd(np.clip(M, -limit, limit), rank)
     for _ in range(200):
         np.subtract(M, np.matmul(U, V.T, out=R), out=R)
         before, level = level, float(np.median(abs(R[::7, ::7])))
-        if level < tol * size or level > 0.995 * before:
+        settled, limit = limit < 6 * level and level > 0.9 * before, max(limit / 2, 3 * level)
+        if limit < 30 * tol * size:
             break
-        np.clip(R, -3 * level, 3 * level, out=R)
+        if settled:  # Clipped outliers still pull, so the last step drops them.
+            R *= abs(R) < 2 * limit
+        else:
+            np.clip(R, -limit, limit, out=R)
         inverse = np.linalg.inv(V.T @ V)
         move = (np.linalg.inv(U.T @ U) @ (U.T @ R)).T
         U, V = U + 1.15 * (R @ V) @ inverse, V + 1.15 * (move - V @ (inverse @ (V.T @ move)))
+        if settled:
+            break
     return U, V
 
 

@@ -11,20 +11,21 @@ using namespace simd;
 
 template <class S, class T>
 void load_tile(const TileSource& shared, Bundle<T> tile) {
+  using W = std::conditional_t<(sizeof(S) > sizeof(T)), S, T>;  // The gain comes before rounding.
   const TileSource source = shared;
-  const Vec<T> gap = broadcast<T>(NAN);
+  const Vec<W> gap = broadcast<W>(NAN);
   for (Index i = 0; i < source.rows; ++i) {
     const S* row = reinterpret_cast<const S*>(source.data + i * source.stride);
     const std::uint8_t* observed =
         source.observed ? source.observed + i * source.observed_stride : nullptr;
     T* out = tile.data + i * tile.stride;
     std::fill_n(out + round_up(source.length, kPadding) - kPadding, kPadding, T(NAN));
-    for_each_vector<T>(source.length, [&](Index j, auto lanes) FF_INLINE_LAMBDA {
+    for_each_vector<W>(source.length, [&](Index j, auto lanes) FF_INLINE_LAMBDA {
       if (j * sizeof(S) % 64 == 0)
         __builtin_prefetch(reinterpret_cast<const char*>(row + j) + source.rows * source.stride, 0,
                            2);
-      const Vec<T> value = load<T>(row + j, lanes) * T(source.gain);
-      store(out + j, !observed ? value : load<T>(observed + j, lanes) > 0 ? value : gap, lanes);
+      const Vec<W> value = load<W>(row + j, lanes) * W(source.gain);
+      store(out + j, !observed ? value : load<W>(observed + j, lanes) > 0 ? value : gap, lanes);
     });
   }
 }
@@ -124,9 +125,8 @@ T largest_after(const T* values, Index size, Index rank, T guess) {
 
 template <class T>
 void add(PrecisionKernels<T>& table) {
-  for_each_storage([&]<class S>(Storage storage, S) {
-    if constexpr (sizeof(S) <= sizeof(T)) table.load_tile[storage] = load_tile<S, T>;
-  });
+  for_each_storage(
+      [&]<class S>(Storage storage, S) { table.load_tile[storage] = load_tile<S, T>; });
   table.trim_tile = trim_tile<T>;
   table.largest_after = largest_after<T>;
 }

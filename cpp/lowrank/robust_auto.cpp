@@ -62,6 +62,8 @@ class Separator {
         growth_(job, stepper_) {}
 
   std::optional<std::string> run() {
+    // Without limits, nothing would keep the squares within the range of single precision.
+    if (expects_outliers_) job_.data.roughen();
     while (job_.monitor.may_continue() && iterate()) {
     }
     if (job_.misfit() <= 30 * job_.exact_misfit()) stepper_.balance(100 * job_.exact_misfit());

@@ -13,7 +13,9 @@ constexpr double kSignificant = 1.15;  // times the edge of the noise
 Growth::Growth(Separation& job, Stepper& stepper)
     : job_(job),
       stepper_(stepper),
-      most_(job.request.rank.value_or(std::clamp<Index>(smaller_side() / 2, 1, kMaxFoundRank))) {}
+      most_(job.request.rank.value_or(std::clamp<Index>(smaller_side() / 2, 1, kMaxFoundRank))),
+      // Probes are cheap beside the pass, unless one side is short.
+      width_(smaller_side() >= 256 && job.area() <= 8 * square(smaller_side()) ? 12 : 4) {}
 
 bool Growth::is_worth_a_search() const {
   const bool at_declared_noise =
@@ -77,10 +79,14 @@ void Growth::add_components(bool last_chance) {
     job_.left.rightCols(1) = found.left.col(k) / ratio;
     job_.right.rightCols(1) = found.right.col(k) * ratio;
   }
+  const Index taken = std::ssize(chosen),
+              promising = (found.strength.array() > kSignificant).count();
+  if (taken == width_) width_ = std::min<Index>(2 * width_, 16);
+  if (promising < found.strength.size())
+    width_ = std::max<Index>(4, round_up(promising - taken, 4));
   search_.reset();
   ++searches_;
   stepper_.balance(0);
-  if (std::ssize(chosen) == width_) width_ = std::min<Index>(2 * width_, 16);
   if (chosen.empty() || job_.rank() <= rank_at_last_search_) fruitless_level_ = stepper_.level();
   rank_at_last_search_ = job_.rank();
 }

@@ -37,9 +37,10 @@ class Growth {
   Separation& job_;
   Stepper& stepper_;
   const Index most_;
+  Index width_;
   std::optional<ComponentSearch> search_;
   double fruitless_level_ = INFINITY;
-  Index width_ = 4, rank_at_last_search_ = -1;
+  Index rank_at_last_search_ = -1;
   int searches_ = 0, fading_searches_ = 0;
   bool real_noise_ = false, forced_ = false;
 };

@@ -89,7 +89,7 @@ void DenseColumns<T>::sweep(const Sweep& sweep) const {
     for (Index task = 0; has_output && task < tasks; ++task) {
       for (Index part = 0; part < parts(); ++part)
         as_matrix<double>(column.out + start, parts(), cols).row(part) +=
-            column.step * totals.col(task * count + k + part).transpose().template cast<double>();
+            column.step * widened(totals.col(task * count + k + part).transpose());
     }
   });
 }
@@ -116,7 +116,7 @@ Vector DenseColumns<T>::column_energy(const double* weight, Random&) const {
         const auto column = Eigen::VectorX<S>::Map(
             reinterpret_cast<const S*>(view_.data + j * view_.stride), weights.size());
         energy.segment(j * parts(), parts())
-            .setConstant((gain * column.template cast<double>()).cwiseAbs2().dot(weights));
+            .setConstant((gain * widened(column)).cwiseAbs2().dot(weights));
         checkpoint();
       }
     });

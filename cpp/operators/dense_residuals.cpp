@@ -230,11 +230,9 @@ class Passes {
           kernel.adjoint[Panel<T>::kOwn](block, {&left(first, 0), left.rows(), left.cols()},
                                          {totals.data(), kWidth, left.cols()});
       }
-      row_sums.block(rows.begin, 0, rows.size(), right.cols()) += products.template cast<double>();
+      row_sums.block(rows.begin, 0, rows.size(), right.cols()) += widened(products);
       col_sums.middleRows(start, range.size()) +=
-          Dense<T>::Map(totals.data(), kWidth, col_sums.cols())
-              .topRows(range.size())
-              .template cast<double>();
+          widened(Dense<T>::Map(totals.data(), kWidth, col_sums.cols()).topRows(range.size()));
       checkpoint();
     }
     row_sums.block(rows.begin, right.cols(), rows.size(), kTallies) += tallies.transpose();
@@ -311,6 +309,11 @@ class DenseResiduals final : public Residuals {
       }
       return sizes;
     });
+  }
+
+  void roughen() override {
+    single_ = true;
+    precision = kRounding<float>;
   }
 
   // Small integers start in single precision, which is plenty unless they are exactly of low rank.

@@ -172,8 +172,7 @@ class Diffraction final : public Operator {
         const Index first = 1024 * strip, size = std::min<Index>(1024, length() - first);
         power.segment(first, size).setZero();
         for (Index mask = 0; mask < masks_.count; ++mask) {
-          squares = (gain * Eigen::VectorX<T>::Map(masks + mask * length() + first, size)
-                                .template cast<double>())
+          squares = (gain * widened(Eigen::VectorX<T>::Map(masks + mask * length() + first, size)))
                         .cwiseAbs2();
           power.segment(first, size) += weights[mask] / masks_.count * squares;
           sums[mask] += squares.sum() / cols;

@@ -49,7 +49,8 @@ class Residuals {
   // Magnitudes of some observed entries, without the gain. Throws if the matrix has an infinity.
   virtual std::vector<double> sample() const = 0;
 
-  // Moves to more precise arithmetic, if there is any.
+  // Moves to faster arithmetic, or to more precise, if there is any.
+  virtual void roughen() {}
   virtual bool sharpen() { return false; }
 };
 

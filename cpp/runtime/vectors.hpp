@@ -43,6 +43,12 @@ auto with_field(bool complex, const Body& body) {
   return complex ? body(Complex()) : body(double());
 }
 
+// As `cast<double>()`, whose packets of floats stall on the stack where vectors are 16 bytes wide.
+template <class Expression>
+auto widened(const Expression& values) {
+  return values.unaryExpr([](auto value) { return double(value); });
+}
+
 constexpr double square(double value) { return value * value; }
 
 // These use the team.
