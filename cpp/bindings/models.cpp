@@ -17,7 +17,7 @@ py::tuple blind_deconvolution(const Operand& a, const Operand& b, bool complex, 
                                      to_vector(h),      session.controls()};
   const bool automatic = request.method.name == "auto";
   DeconvolutionResult result;
-  session.run(a.work > 0 && b.work > 0 ? (a.work + b.work) / 4 : 0, [&] {
+  session.run(a.work > 0 && b.work > 0 ? 2 * (a.work + b.work) + 100.0 * data.size() : 0, [&] {
     result = deconvolve(*a.prepared(automatic), *b.prepared(automatic), request);
   });
   return py::make_tuple(to_dict(result.report), to_array(std::move(result.x)),
@@ -53,7 +53,7 @@ py::tuple single_index(const Operand& operand, const Doubles& data, const py::ob
     };
   }
   IndexResult result;
-  session.run(operand.work, [&] {
+  session.run(3 * operand.work, [&] {
     result = fit_single_index(*operand.prepared(request.method.name == "auto"), request);
   });
   return py::make_tuple(to_dict(result.report), to_array(std::move(result.x)),

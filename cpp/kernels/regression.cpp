@@ -19,7 +19,7 @@ constexpr Index kChunk = 128, kLead = 128;
 struct Chunk {
   const double* const* features;
   const double* const* upcoming;
-  const double* targets;
+  const double* targets;  // kChunk for each part
   Index count;
 };
 
@@ -29,10 +29,10 @@ constexpr int rotated(int lane) {
 }
 
 // Adds R rows of the Gram matrix, from row `first` on, at the B vectors from `block` on. In the
-// last row of all, the targets stand in for the features' own entry. With `Corner` the tile also
-// covers the square on the diagonal at `block`. Loads are the limit, so that square is taken as
-// products with rotations of one vector, of which half cover it; they go into its first rows.
-template <int R, int B, bool Last, bool Corner>
+// `Last` rows of all, the targets stand in for the features' own entries. With `Corner` the tile
+// also covers the square on the diagonal at `block`. Loads are the limit, so that square is taken
+// as products with rotations of one vector, of which half cover it; they go into its first rows.
+template <int R, int B, int Last, bool Corner>
 void gram_tile(const Chunk& shared, Index stride, Index first, Index block, bool fresh,
                double* gram) {
   constexpr int kTurns = Corner ? kWidth / 2 + 1 : 0;
@@ -41,11 +41,13 @@ void gram_tile(const Chunk& shared, Index stride, Index first, Index block, bool
   for (Index k = 0; k < chunk.count; ++k) {
     const double* f = chunk.features[k];
     if constexpr (Corner) __builtin_prefetch(chunk.upcoming[k] + block * kWidth);
-    if constexpr (Last) __builtin_prefetch(chunk.upcoming[k] + first);
+    if constexpr (Last > 0) __builtin_prefetch(chunk.upcoming[k] + first);
     V blocks[B];
     unroll<B>([&](auto b) FF_INLINE_LAMBDA { blocks[b] = load<double>(f + (block + b) * kWidth); });
     unroll<R * B>([&](auto e) FF_INLINE_LAMBDA {
-      totals[e] += (Last && e / B == R - 1 ? chunk.targets[k] : f[first + e / B]) * blocks[e % B];
+      totals[e] +=
+          (e / B + Last >= R ? chunk.targets[(e / B + Last - R) * kChunk + k] : f[first + e / B]) *
+          blocks[e % B];
     });
     unroll<kTurns>([&](auto t) FF_INLINE_LAMBDA {
       totals[R * B + t] += blocks[0] * shuffle<rotated<t>>(blocks[0], blocks[0]);
@@ -58,25 +60,29 @@ void gram_tile(const Chunk& shared, Index stride, Index first, Index block, bool
   });
 }
 
+// By the number of rows, in steps of `Parts`.
+template <int Parts>
+constexpr auto kLastTiles = []<int... I>(std::integer_sequence<int, I...>) {
+  return std::array{std::array{gram_tile<(I + 1) * Parts, 1, Parts, false>,
+                               gram_tile<(I + 1) * Parts, 2, Parts, false>,
+                               gram_tile<(I + 1) * Parts, 2, Parts, true>}...};
+}(std::make_integer_sequence<int, kWidth / Parts>());
+
 // The tiles that cover a Gram matrix of one size, and where each packed entry ends up.
 class GramPlan {
  public:
-  explicit GramPlan(Index size) : stride(round_up(size, kWidth)) {
-    static constexpr auto kLastTiles = []<int... I>(std::integer_sequence<int, I...>) {
-      return std::array{std::array{gram_tile<I + 1, 1, true, false>,
-                                   gram_tile<I + 1, 2, true, false>,
-                                   gram_tile<I + 1, 2, true, true>}...};
-    }(std::make_integer_sequence<int, kWidth>());
+  GramPlan(Index size, bool complex) : stride(round_up(size, kWidth)) {
     const Index last = (size - 1) / kWidth;
     for (Index group = 0; group < last; ++group) {
-      if (group + 1 < last) steps_.push_back({gram_tile<0, 1, false, true>, 0, group});
+      if (group + 1 < last) steps_.push_back({gram_tile<0, 1, 0, true>, 0, group});
       for (Index block = 0; block < group; block += 2) {
-        steps_.push_back({block + 1 < group ? gram_tile<kWidth, 2, false, false>
-                                            : gram_tile<kWidth, 1, false, false>,
-                          group * kWidth, block});
+        steps_.push_back(
+            {block + 1 < group ? gram_tile<kWidth, 2, 0, false> : gram_tile<kWidth, 1, 0, false>,
+             group * kWidth, block});
       }
     }
-    const auto& tiles = kLastTiles[(size - 1) % kWidth];
+    const auto& tiles =
+        complex ? kLastTiles<2>[(size - 1) % kWidth / 2] : kLastTiles<1>[(size - 1) % kWidth];
     steps_.push_back({tiles[last > 0 ? 2 : 0], last * kWidth, std::max<Index>(last - 1, 0)});
     for (Index block = 0; block + 1 < last; block += 2)
       steps_.push_back({tiles[block + 2 < last], last * kWidth, block});
@@ -149,11 +155,10 @@ class Solver {
         p_(problem),
         size_(problem.size),
         entries_(triangle(size_ + 1)),
-        plan_(size_ + 1),
-
-        gram_((size_ + 1) * plan_.stride / kWidth),
+        plan_(size_ + 1 + rows.complex, rows.complex),
+        gram_((size_ + 2) * plan_.stride / kWidth),
         spread_sum_(ceil_div(entries_, kWidth)),
-        data_(entries_),
+        data_(plan_.places.size()),
         spread_(entries_),
         system_(entries_),
         theta_(size_ + 1),
@@ -165,6 +170,7 @@ class Solver {
     for (Index first = 0; first < rows_.rows; first += kWidth) {
       const int lanes = std::min<Index>(kWidth, rows_.rows - first);
       for (int lane = 0; lane < lanes; ++lane) gather(first + lane, lane);
+      if (rows_.complex) add_imaginary_parts();
       if (p_.spreads && p_.spread_stride == 0) {
         for (Index e = 0; e < entries_; ++e) spread_[e] = counts_ * p_.spreads[e];
       }
@@ -177,46 +183,63 @@ class Solver {
     return reinterpret_cast<double*>(vectors.data());
   }
 
-  // Sets the pointers and targets of `count` observations, and the pointers of a few more.
-  template <int Shift>
+  // Sets the pointers and targets of `count` entries, and the pointers of a few more.
+  template <int Parts>
   void locate(Index first, Index count) {
-    const S* values = static_cast<const S*>(rows_.values) + first;
-    const std::int32_t* columns = rows_.columns;
+    const S* values = static_cast<const S*>(rows_.values) + first * Parts;
+    const std::int32_t* columns = rows_.columns + first;
     const double* table = p_.features;
     const Index size = size_, stride = p_.feature_stride,
-                known = std::min(count + kLead, (rows_.starts[rows_.rows] << Shift) - first);
-    for (Index k = 0; k < count; k += 8) {
-      __builtin_prefetch(values + k + 4 * kChunk, 0, 2);
-      __builtin_prefetch(columns + ((first + k) >> Shift) + 4 * kChunk, 0, 2);
+                known = std::min(count + kLead, rows_.starts[rows_.rows] - first);
+    for (Index k = 0; k < count; k += 8 / Parts) {
+      __builtin_prefetch(values + (k + 4 * kChunk) * Parts, 0, 2);
+      __builtin_prefetch(columns + k + 4 * kChunk, 0, 2);
     }
 #pragma omp simd
-    for (Index k = 0; k < known; ++k)
-      features_[k] =
-          table +
-          ((Index(columns[(first + k) >> Shift]) << Shift) + ((first + k) & Shift)) * stride;
+    for (Index k = 0; k < known; ++k) features_[k] = table + Index(columns[k]) * Parts * stride;
     std::fill(features_ + known, features_ + count + kLead, table);
-    for (Index k = 0; k < count; ++k)
-      targets_[k] = values[k] * features_[k][size + 1] + features_[k][size];
+    for (Index k = 0; k < count; ++k) {
+      for (int part = 0; part < Parts; ++part) {
+        const double* f = features_[k] + part * stride;
+        targets_[part * kChunk + k] = values[k * Parts + part] * f[size + 1] + f[size];
+      }
+    }
+  }
+
+  // The regressors of an entry's imaginary part are i times those of its real part. So only the
+  // latter are summed, against both targets, and the rest follows by symmetry.
+  void add_imaginary_parts() {
+    const Index size = size_;
+    for (Index a = 0; a <= size; a += 2) {
+      V *even = &data_[triangle(a)], *odd = &data_[triangle(a + 1)];
+      for (Index b = 0; b < a; b += 2) {
+        const V sign = broadcast(a < size ? 1.0 : -1.0);
+        const V same = even[b] + sign * odd[b + 1], crossed = even[b + 1] - sign * odd[b];
+        even[b] = odd[b + 1] = same;
+        even[b + 1] = crossed, odd[b] = -crossed;
+      }
+      if (a < size) even[a] = odd[a + 1] = even[a] + odd[a + 1], odd[a] = V{};
+    }
   }
 
   void gather(Index row, int lane) {
     const Index begin = rows_.starts[row], end = rows_.starts[row + 1], size = size_;
-    const int shift = rows_.complex;
     V squares{};
-    Index first = begin << shift;
+    Index first = begin;
     do {
-      const Index count = std::min(kChunk, (end << shift) - first);
-      shift ? locate<1>(first, count) : locate<0>(first, count);
-      plan_.add({features_, features_ + kLead, targets_, count}, first == begin << shift,
-                numbers(gram_));
-      for_each_vector<double>(count, [&](Index k, auto lanes) FF_INLINE_LAMBDA {
-        const V t = load<double>(targets_ + k, lanes);
-        squares += t * t;
-      });
+      const Index count = std::min(kChunk, end - first);
+      rows_.complex ? locate<2>(first, count) : locate<1>(first, count);
+      plan_.add({features_, features_ + kLead, targets_, count}, first == begin, numbers(gram_));
+      for (int part = 0; part <= rows_.complex; ++part) {
+        for_each_vector<double>(count, [&](Index k, auto lanes) FF_INLINE_LAMBDA {
+          const V t = load<double>(targets_ + part * kChunk + k, lanes);
+          squares += t * t;
+        });
+      }
       first += count;
-    } while (first < end << shift);
-    numbers(gram_)[plan_.places.back()] = sum(squares);
-    for (Index e = 0; e < entries_; ++e)
+    } while (first < end);
+    numbers(gram_)[plan_.places[entries_ - 1]] = sum(squares);
+    for (Index e = 0; e < std::ssize(data_); ++e)
       numbers(data_)[e * kWidth + lane] = numbers(gram_)[plan_.places[e]];
     if (p_.spreads && p_.spread_stride) gather_spreads(begin, end, lane);
     for (Index a = 0; a < size; ++a) numbers(theta_)[a * kWidth + lane] = p_.means[row * size + a];
@@ -294,7 +317,7 @@ class Solver {
   const Index size_, entries_;
   const GramPlan plan_;
   const double* features_[kChunk + kLead];
-  double targets_[kChunk];
+  double targets_[2 * kChunk];
   std::vector<V> gram_, spread_sum_;
   std::vector<V> data_, spread_, system_, theta_, right_, step_, scratch_;  // a row in each lane
   V counts_{}, weights_ = broadcast(1.0);

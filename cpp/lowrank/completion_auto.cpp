@@ -106,9 +106,13 @@ class Fitter {
   // Until the data fit exactly, or the estimate settles, or it is time to try more components.
   void converge(int reweighings = 0) {
     Variational& m = model();
-    double mark = INFINITY;
-    for (int calm = 0, slow = 0, sweeps = 0; calm < 2 && job_.monitor.may_continue();) {
-      const double passes = m.sweep(m.cheapest_spread(), m.best_relaxation()), before = m.noise;
+    double mark = INFINITY, last_change = INFINITY;
+    for (int calm = 0, slow = 0, flat = 0, sweeps = 0; calm < 2 && job_.monitor.may_continue();) {
+      // A component that rests on a few lines is unlike the usual one, and would drift without end.
+      lingers_ |= flat >= 4;
+      const double passes =
+                       m.sweep(lingers_ ? Spread::kOwn : m.cheapest_spread(), m.best_relaxation()),
+                   before = m.noise;
       if (!job_.step(passes)) return;
       // A noisy column left at full weight would be given a component of its own.
       if (reweighings-- > 0) {
@@ -125,7 +129,11 @@ class Fitter {
       if (is_exact() && !lost) return;
       const double fall = std::abs(std::log(m.noise / before));
       slow = fall < 0.05 ? slow + 1 : 0;
-      if (slow >= 3 && reweighings <= 0 && may_grow()) return;
+      flat += fall < 3e-3 && m.change > 0.8 * std::exchange(last_change, m.change);
+      // While a component is no stronger than chance, it may yet die and show that more are
+      // useless.
+      if (slow >= 3 && reweighings <= 0 && may_grow() && (m.weakest > chance() || !well_sampled()))
+        return;
       const bool settled = m.change <= kPatience * m.variance && fall < 1e-3;
       const bool at_rounding =
           slow >= 2 &&
@@ -148,7 +156,9 @@ class Fitter {
            job_.samples.rows.entries();
   }
   double negligible() {
-    return std::max(0.01 * std::min(chance(), model().noise),
+    // Shrinkage leaves at least this share of `chance` to any component that is going to stay.
+    const double lasting = double(rows_) * cols_ / std::pow(std::sqrt(rows_) + std::sqrt(cols_), 4);
+    return std::max(std::max(0.01, 0.5 * lasting) * std::min(chance(), model().noise),
                     job_.is_exact() ? 100 * job_.exact_error() / job_.samples.size() : 0);
   }
 
@@ -159,8 +169,8 @@ class Fitter {
     whole.col_offset += job_.units.centre.reshaped();
     whole = absorb_offsets(whole);
     const Vector values = whole.balance(most_) / std::sqrt(double(rows_) * cols_);
-    const double floor = std::max(
-        {std::min(chance(), 0.02 * model().noise), 1e3 * job_.exact_error() / job_.samples.size()});
+    const double floor = std::max(std::min({chance(), 0.02 * model().noise, 0.5 * model().weakest}),
+                                  1e3 * job_.exact_error() / job_.samples.size());
     const Index needed =
         (values.array().square() > std::max(floor, well_sampled() ? chance() : 0)).count();
     if (needed > (request_.rank && model().squared_error <= 100 * job_.exact_error()
@@ -181,13 +191,24 @@ class Fitter {
 
   bool well_sampled() { return job_.oversampling(model().layout.rank + 1) > 3; }
 
+  // A line with no more entries than unknowns neither helps nor hinders the rest.
+  double oversampling_of_long_lines(Index rank) const {
+    double entries = job_.samples.rows.entries(), lines = 0;
+    for (const Lines* side : {&job_.samples.rows, &job_.samples.cols}) {
+      for (Index line = 0; line < side->count; ++line)
+        side->entries_of(line) > rank ? lines += 1 : entries -= side->entries_of(line);
+    }
+    return entries / std::max(1.0, rank * (lines - rank));
+  }
+
   // A fixed prior, and a noise that is lowered slowly. Near the fewest entries that can determine a
   // matrix this still finds it; on noisy data the misfit soon stops following, and the first fit
   // stays.
   void anneal() {
     const Index rank = request_.rank.value_or(std::min(most_, model().layout.rank + 1));
-    const double oversampling = job_.oversampling(rank);
-    if (oversampling > (request_.rank ? 4 : 3) || oversampling <= 1 || job_.monitor.halted())
+    const double oversampling = oversampling_of_long_lines(rank);
+    if (oversampling > (request_.rank ? 4 : 3) || job_.oversampling(rank) <= 1 ||
+        job_.monitor.halted())
       return;
     // A failure to fit leaves its misfit in a few lines.
     if (oversampling > 1.7 && model().layout.rank >= request_.rank.value_or(0) &&
@@ -230,7 +251,7 @@ class Fitter {
       0;  // when a component was last pruned; 0 if none since the last growth
   double slack_ = 1;
   int growths_ = 0;
-  bool resumed_ = false, rows_weighted_ = false;
+  bool resumed_ = false, rows_weighted_ = false, lingers_ = false;
 };
 
 }  // namespace

@@ -164,7 +164,7 @@ void update_side(const Layout& layout, const Lines& lines, Side& side, const Sid
   side.covariances.resize(triangle(size), side.count());
   side.scores.resize(kScores, side.count());
   const double entry_cost =
-      lines.parts() * (4 + entries / 8.0) + (spread == Spread::kOwn ? entries / 4.0 : 0);
+      4 * lines.parts() + entries / 8.0 + (spread == Spread::kOwn ? entries / 4.0 : 0);
   lines.in_parallel(entry_cost, 50 + entries * (4 + size / 6.0), [&](Range range) {
     kernels().regress[lines.storage](
         lines.view(range),

@@ -145,6 +145,7 @@ Index Variational::prune_in(double floor) {
   const Dense col_root = Math::root(second_moment(cols, rows));
   const auto svd = Math::svd(Math::times(Dense(row_root.transpose()), col_root));
   const Index kept = (svd.values.array().square() > floor).count();
+  weakest = kept ? square(svd.values[kept - 1]) : INFINITY;
   if (kept == rank) return 0;
 
   // u . w = (u^T col_root V) S^-1 (U^H row_root^T w), which the new factors share equally.

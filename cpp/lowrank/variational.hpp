@@ -22,6 +22,8 @@ class Variational {
   double squared_error = 0, variance = 0, change = 0;
   bool error_is_exact = false;  // it was summed entry by entry, without weights
 
+  double weakest = INFINITY;  // the mean square of the last component that `prune` kept
+
   // Takes an estimate as the means, with priors to match.
   void adopt(const Factors& factors);
   Factors estimate() const;

@@ -2,6 +2,8 @@
 // square 1 and B columns of norm 1, so that the curvature in x is about |h|^2, and in h |x|^2.
 #include "models/deconvolution.hpp"
 
+#include <array>
+
 #include "operators/refinement.hpp"
 #include "operators/targets.hpp"
 #include "optimize/canonical.hpp"
@@ -25,18 +27,23 @@ class Transform {
         near_(fourier.pitch),
         far_(fourier.pitch) {}
 
-  Spectrum forward(const Vector& signal) {
-    for (Index i = 0; i < size_; ++i) near_[i] = {signal[i], complex_ ? signal[size_ + i] : 0};
+  // Of the signal times `factor`.
+  Spectrum forward(const Vector& signal, double factor = 1) {
+    auto near = Spectrum::Map(near_.data(), size_);
+    near.real() = factor / std::sqrt(size_) * signal.head(size_);
+    near.imag() = (complex_ ? factor / std::sqrt(size_) : 0) * signal.tail(size_);
     fourier_.forward(near_.data(), far_.data());
-    return Spectrum::Map(far_.data(), size_) / std::sqrt(size_);
+    return Spectrum::Map(far_.data(), size_);
   }
 
-  Vector backward(const Spectrum& spectrum) {
-    Spectrum::Map(far_.data(), size_) = spectrum / std::sqrt(size_);
+  template <class Expression>
+  Vector backward(const Expression& spectrum, double factor = 1) {
+    Spectrum::Map(far_.data(), size_) = spectrum;
     fourier_.backward(far_.data(), near_.data());
+    const auto near = Spectrum::Map(near_.data(), size_);
     Vector signal(size_ * (complex_ ? 2 : 1));
-    signal.head(size_) = Spectrum::Map(near_.data(), size_).real();
-    if (complex_) signal.tail(size_) = Spectrum::Map(near_.data(), size_).imag();
+    signal.head(size_) = factor / std::sqrt(size_) * near.real();
+    if (complex_) signal.tail(size_) = factor / std::sqrt(size_) * near.imag();
     return signal;
   }
 
@@ -52,13 +59,18 @@ struct Factor {
   const Operator& op;
   Index size;
   double scale;
-  Refinement refinement;
+  Transform transform;
+  Refinement refinement{op};
   Geometry geometry = {};
 
   Vector unwhitened(Vector z) const { return geometry.to_signal(z), z; }
-  Vector forward(const Vector& z) const { return scale * refinement.forward(unwhitened(z)); }
-  Vector adjoint(const Vector& signal) const {
-    Vector gradient = scale * refinement.current().adjoint(signal);
+  Spectrum spectrum(const Vector& z) {
+    return transform.forward(refinement.forward(unwhitened(z)), scale);
+  }
+  // The adjoint of `spectrum`, at residual conj(other).
+  Vector pull(const Spectrum& residual, const Spectrum& other) {
+    Vector gradient =
+        refinement.current().adjoint(transform.backward(residual * other.conjugate(), scale));
     return geometry.pull_back(gradient), gradient;
   }
 
@@ -77,11 +89,10 @@ class Deconvolution {
       : request_(request),
         rows_(a.rows),
         parts_(request.complex ? 2 : 1),
-        a_{a, a.cols * parts_, 1, Refinement(a)},
-        b_{b, b.cols * parts_, 1 / std::sqrt(rows_), Refinement(b)},
-        transform_(request.fourier, rows_, request.complex),
+        a_{a, a.cols * parts_, 1, {request.fourier, rows_, request.complex}},
+        b_{b, b.cols * parts_, 1 / std::sqrt(rows_), {request.fourier, rows_, request.complex}},
         targets_(request.data, rows_, request.complex),
-        data_(targets_.values / std::sqrt(rows_)),
+        data_(a_.transform.forward(targets_.values, 1 / std::sqrt(rows_))),
         census_{targets_.informative, double(a_.size + b_.size - parts_)},
         precision_(std::max(a.precision, b.precision)),
         monitor_(request.controls),
@@ -98,9 +109,8 @@ class Deconvolution {
                 [&](int attempt, Vector& v) { return solve(attempt, v); },
                 [&](const Vector& v, const Vector& home) { return distance(v, home); },
                 [&](Vector& v, const Vector& home, const Observer& going) {
-                  const Vector z = whitened(home),
-                               data = transform_.backward(spectrum(a_, z.head(a_.size)) *
-                                                          spectrum(b_, z.tail(b_.size)));
+                  const auto [first, second] = spectra(whitened(home));
+                  const Spectrum data = first * second;
                   const Controls limits{.max_iter = 2000, .callback = {}};
                   Monitor quiet(limits);
                   v = whitened(v);
@@ -127,11 +137,19 @@ class Deconvolution {
   }
 
  private:
-  Spectrum spectrum(const Factor& factor, const Vector& z) {
-    return transform_.forward(factor.forward(z));
+  // Calls body(0) and body(1): side by side, if the operators are too small to be split well.
+  template <class Body>
+  void for_both(const Body& body) const {
+    if (rows_ * std::max(a_.size, b_.size) <= 1 << 20) return parallel_for(2, body);
+    body(0), body(1);
   }
-  Vector pull(const Factor& factor, const Spectrum& s) {
-    return factor.adjoint(transform_.backward(s));
+
+  std::array<Spectrum, 2> spectra(const Vector& z) {
+    std::array<Spectrum, 2> both;
+    for_both([&](Index k) {
+      both[k] = k ? b_.spectrum(z.tail(b_.size)) : a_.spectrum(z.head(a_.size));
+    });
+    return both;
   }
 
   static Vector joined(const Vector& x, const Vector& h) {
@@ -170,21 +188,28 @@ class Deconvolution {
            (x0.norm() * h0.norm());
   }
 
-  Value evaluate(const Vector& z, const Vector& data, Vector& gradient) {
-    const Spectrum u = spectrum(a_, z.head(a_.size)), v = spectrum(b_, z.tail(b_.size));
-    Vector error = transform_.backward(u * v) - data;
-    if (targets_.weights.size()) error.array() *= targets_.weights.replicate(parts_, 1).array();
-    const Spectrum r = transform_.forward(error);
-    gradient = joined(pull(a_, r * v.conjugate()), pull(b_, r * u.conjugate()));
+  Value evaluate(const Vector& z, const Spectrum& data, Vector& gradient) {
+    const std::array<Spectrum, 2> both = spectra(z);
+    Spectrum error = both[0] * both[1] - data;
+    if (targets_.weights.size()) {
+      error = a_.transform.forward(
+          a_.transform.backward(error).cwiseProduct(targets_.weights.replicate(parts_, 1)));
+    }
+    gradient.resize(z.size());
+    for_both([&](Index k) {
+      (k ? gradient.tail(b_.size) : gradient.head(a_.size)) =
+          (k ? b_ : a_).pull(error, both[1 - k]);
+    });
     monitor_.count_passes(2);
-    return {error.squaredNorm() / 2, targets_.relative(error.squaredNorm() * rows_)};
+    const double energy = error.abs2().sum();
+    return {energy / 2, targets_.relative(energy * rows_)};
   }
 
   // The top singular triple of A^H diag(y) conj(B), which estimates x h^T.
   Vector spectral_start(double tol) {
-    const Spectrum y = transform_.forward(data_) * (rows_ / targets_.count);
-    const auto partner = [&](const Factor& from, const Factor& to, const Vector& z) {
-      return pull(to, y * spectrum(from, z).conjugate());
+    const Spectrum y = data_ * (rows_ / targets_.count);
+    const auto partner = [&](Factor& from, Factor& to, const Vector& z) {
+      return to.pull(y, from.spectrum(z));
     };
     Lanczos<double> lanczos(a_.size, 1, 1, random_.fork());
     for (int step = 0;
@@ -247,7 +272,7 @@ class Deconvolution {
     };
   }
 
-  double descend(Vector& z, const Vector& data, Index iterations, Monitor& monitor,
+  double descend(Vector& z, const Spectrum& data, Index iterations, Monitor& monitor,
                  const Observer& observer) {
     Goal limited = goal();
     limited.iterations = iterations;
@@ -274,9 +299,8 @@ class Deconvolution {
   const DeconvolutionRequest& request_;
   const Index rows_, parts_;
   Factor a_, b_;
-  Transform transform_;
   const Targets targets_;
-  const Vector data_;  // of norm 1
+  const Spectrum data_;  // of norm 1
   const Census census_;
   const double precision_;
   Monitor monitor_;
