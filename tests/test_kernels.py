@@ -44,7 +44,7 @@ def tolerance(dtype):
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize("shape", [(3, 1), (37, 19), (1301, 707)])
+@pytest.mark.parametrize("shape", [(3, 1), (37, 19), (1301, 707), (9001, 5)])
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_dense_kernels_match_numpy(dtype, shape, layout, is_complex):
     A = matrix(shape, dtype)
