@@ -372,3 +372,28 @@ def test_light_only_where_the_masks_are_dark_gives_a_finite_fit(noise):
     mask[4, 3], y[2, 1], y[3, 0], y[3, 2] = 0.35, 1, 3, 4
     fits = ff.phase_retrieval_batch(ff.CodedDiffraction(mask), intensity=[y] * 3, noise=noise)
     assert np.isfinite([[fits[k].residual, *fits.x[k]] for k in range(3)]).all()
+
+
+def two_bright_entries(rest, seed, is_complex):
+    """Under entries of one modulus, which cannot tell the two apart."""
+    rng = np.random.default_rng(seed)
+    A = 1j ** rng.integers(4, size=(240, 30)) if is_complex else rng.choice([-1.0, 1], (240, 30))
+    x = rest * ff.synthetic.normal(30, complex=is_complex, rng=rng)
+    x[:2] += 1, 0.6
+    return A, x
+
+
+@pytest.mark.parametrize("rest", [0.002, 0.01])
+def test_faint_entries_decide_between_a_signal_and_its_swapped_twin(rest, is_complex):
+    for seed in range(16):
+        A, x = two_bright_entries(rest, seed, is_complex)
+        assert (
+            ff.diagnostics.relative_error(ff.phase_retrieval(A, amplitude=abs(A @ x)).x, x) < 1e-6
+        )
+
+
+@pytest.mark.parametrize("options", [{}, {"sparsity": 2}, {"method": "rwf"}])
+def test_without_faint_entries_the_twins_are_ambiguous(options, is_complex):
+    A, x = two_bright_entries(0, 0, is_complex)
+    with pytest.warns(ff.ConvergenceWarning, match="ambiguous"):
+        ff.phase_retrieval(A, amplitude=abs(A @ x), init=x, **options)

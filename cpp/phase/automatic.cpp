@@ -6,6 +6,7 @@
 #include "phase/message_passing.hpp"
 #include "phase/outliers.hpp"
 #include "phase/starts.hpp"
+#include "phase/swap.hpp"
 
 namespace ff {
 namespace {
@@ -144,8 +145,8 @@ class Search {
     }
     const Census census = signal.census(model);
     const bool by_misfit = misfit_is_credible(model, geometry, signal);
-    const bool by_agreement = confirmed_ && census.crowding() <= 0.4 && !model.request.sparsity &&
-                              beats_chance(model, signal);
+    const bool by_agreement = !by_misfit && confirmed_ && census.crowding() <= 0.4 &&
+                              !model.request.sparsity && beats_chance(model, signal);
     if (by_misfit) scatter = 0;
     credible_ = (by_misfit || by_agreement) && starts >= starts_needed(model, signal);
   }
@@ -231,7 +232,7 @@ class Route {
       if (signal->settled && misfit_is_credible(model_, plain, *signal) &&
           starts_needed(model_, *signal) == 1) {
         if (!needs_witness(*signal) || returns_quickly(model_, *signal))
-          search.verdict = accept(model_, plain, *signal, true);
+          search.verdict = decide(plain, *signal, true, 0);
       } else if (signal->settled) {
         search.record(model_, plain, *signal, true);
       }
@@ -258,9 +259,22 @@ class Route {
       const bool isolated =
           !needs_witness(*signal) || geometry.singular || is_isolated(model_, geometry, *signal);
       search.verdict = signal->census(model_).spare() > 0
-                           ? accept(model_, geometry, *signal, isolated, search.scatter)
+                           ? decide(geometry, *signal, isolated, search.scatter)
                            : doubt(model_, *signal, search.starts);
     }
+  }
+
+  // The verdict on a credible fit, which first gives way to its twin if that is better.
+  Verdict decide(const Geometry& geometry, Signal& signal, bool isolated, double scatter) {
+    if (std::optional<Twin> twin = isolated ? find_twin(model_, geometry, signal) : std::nullopt) {
+      if (!twin->fits_better) return doubt_for_twin(signal);
+      signal.x = std::move(twin->x);
+      descend(model_, geometry, {&signal}, {});
+      measure(model_, {&signal});
+      finish(model_, geometry, {&signal}, Descent().iterations);
+      scatter = 0;
+    }
+    return accept(model_, geometry, signal, isolated, scatter);
   }
 
   // Returns whether the start was random, so that agreeing with it means something.

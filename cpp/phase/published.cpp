@@ -8,6 +8,7 @@
 #include "phase/outliers.hpp"
 #include "phase/spectral.hpp"
 #include "phase/starts.hpp"
+#include "phase/swap.hpp"
 #include "phase/whitening.hpp"
 
 namespace ff {
@@ -256,6 +257,7 @@ Verdict solve_as_published(const Model& model, Signal& signal, Index index) {
     measure(model, {&signal});
   }
   if (!misfit_is_credible(model, model.plain, signal)) return doubt(model, signal, 1);
+  if (find_twin(model, model.plain, signal)) return doubt_for_twin(signal);
   return accept(model, model.plain, signal, is_isolated(model, model.plain, signal));
 }
 
