@@ -387,9 +387,7 @@ def two_bright_entries(rest, seed, is_complex):
 def test_faint_entries_decide_between_a_signal_and_its_swapped_twin(rest, is_complex):
     for seed in range(16):
         A, x = two_bright_entries(rest, seed, is_complex)
-        assert (
-            ff.diagnostics.relative_error(ff.phase_retrieval(A, amplitude=abs(A @ x)).x, x) < 1e-6
-        )
+        assert phase_difference(ff.phase_retrieval(A, amplitude=abs(A @ x)).x, x) < 1e-6
 
 
 @pytest.mark.parametrize("options", [{}, {"sparsity": 2}, {"method": "rwf"}])

@@ -146,3 +146,49 @@ def test_fold_in_where_the_observed_entries_hold_the_whole_factor(planted):
     L = np.pad(planted(60, 40, 2), ((0, 0), (0, 160)))
     new = np.where(np.arange(200) < 40, L[50:], np.nan)
     assert difference(ff.robust_pca(L[:50], 2).fold_in(new).to_dense(), L[50:]) < 1e-6
+
+
+UNITS = {
+    "columns": np.geomspace(1e-4, 1e4, 120),
+    "one column": np.r_[1e5, np.ones(119)],
+    "rows": np.geomspace(1e-2, 1e2, 200)[:, None],
+    "both": np.geomspace(1e-2, 1e2, 200)[:, None] * np.geomspace(1e3, 1e-3, 120),
+}
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        np.asarray,
+        np.asfortranarray,
+        lambda M: M.astype("F" if np.iscomplexobj(M) else "f"),
+        lambda M: ff.Entries(*np.indices(M.shape).reshape(2, -1), M.ravel()),
+    ],
+    ids=["C", "F", "single", "entries"],
+)
+@pytest.mark.parametrize("units", UNITS)
+def test_lines_in_different_units_split_as_well(units, form, is_complex, planted):
+    L, unit = planted(200, 120, 3, condition=3, complex=is_complex), UNITS[units]
+    M = add_outliers(L, 0.08, 20)
+    fit = ff.robust_pca(form(M * unit))
+    tolerance = 1e-4 if fit.left.dtype.char in "fF" else 1e-8
+    assert fit.rank == 3
+    assert difference(fit.to_dense() / unit, L) < tolerance
+    assert difference(fit.outliers.toarray() / unit, M - L) < tolerance
+    new = fit.fold_in((M * unit)[90:110])
+    assert (
+        difference(new.to_dense() / np.broadcast_to(unit, L.shape)[90:110], L[90:110]) < tolerance
+    )
+    assert difference(ff.robust_pca(form(M * unit), init=fit).to_dense() / unit, L) < tolerance
+
+
+@pytest.mark.parametrize("noise_follows_units", [False, True])
+def test_each_column_of_a_noisy_table_is_held_to_its_own_noise(noise_follows_units, planted):
+    unit = np.geomspace(0.1, 1e3, 120)
+    L, level = planted(400, 120, 3) * unit, 0.02 * (unit if noise_follows_units else np.ones(120))
+    spoiled = np.random.default_rng(1).random(L.shape) < 0.05
+    fit = ff.robust_pca(L + level * (normal(L.shape, rng=2) + 50 * spoiled))
+    assert np.mean((fit.outliers.toarray() != 0) != spoiled) < 0.002
+    assert fit.noise_std == pytest.approx(np.sqrt(np.mean(level**2)), rel=0.3)
+    value, std = fit.predict(*np.indices(L.shape), return_std=True)
+    assert 0.5 < np.sqrt(np.mean(((value - L) / std) ** 2)) < 2

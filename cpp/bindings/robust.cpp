@@ -51,22 +51,29 @@ class RemoteResiduals final : public Residuals {
   py::handle shards_;
 };
 
-std::unique_ptr<Residuals> residuals_of(const Observations& data) {
-  return data.matrix ? dense_residuals(*data.matrix, data.observed ? &*data.observed : nullptr)
-                     : sampled_residuals(data.collect());
+using Gains = std::optional<std::pair<Doubles, Doubles>>;  // by row and by column
+
+std::unique_ptr<Residuals> residuals_of(const Observations& data, const Gains& gains = {}) {
+  auto residuals = data.matrix
+                       ? dense_residuals(*data.matrix, data.observed ? &*data.observed : nullptr)
+                       : sampled_residuals(data.collect());
+  if (gains) residuals->rescale(to_vector(gains->first), to_vector(gains->second));
+  return residuals;
 }
 
 py::dict describe(RobustResult& result) {
   py::dict answer = to_dict(result);
   answer["limits"] = py::make_tuple(to_array(std::move(result.limits.rows)),
                                     to_array(std::move(result.limits.cols)));
+  answer["gains"] =
+      py::make_tuple(to_array(std::move(result.row_gain)), to_array(std::move(result.col_gain)));
   answer["kept_share"] = result.kept_share;
   return answer;
 }
 
 // `source` is a tuple of observations, or the object that stands for remote ones.
-py::dict separate_matrix(const py::object& source, const py::object& question,
-                         const py::object& settings) {
+py::dict separate_matrix(const py::object& source, std::optional<int> feature_axis,
+                         const py::object& question, const py::object& settings) {
   Session session(settings);
   const MatrixRequest request = matrix_request(question, session);
   std::optional<Observations> local;
@@ -78,12 +85,15 @@ py::dict separate_matrix(const py::object& source, const py::object& question,
   RobustResult result;
   session.run(local ? 4 * local->count() : 0, [&] {
     if (local) data = residuals_of(*local);
-    result = separate(*data, request);
+    result = separate(*data, request,
+                      !feature_axis   ? FeatureAxis::kNone
+                      : *feature_axis ? FeatureAxis::kColumns
+                                      : FeatureAxis::kRows);
   });
   return describe(result);
 }
 
-py::dict fold_in_robustly(const py::tuple& source, const Doubles& right,
+py::dict fold_in_robustly(const py::tuple& source, const Gains& gains, const Doubles& right,
                           const Doubles& right_limits, double size, const py::object& settings) {
   Session session(settings);
   const Observations observations(source);
@@ -91,21 +101,21 @@ py::dict fold_in_robustly(const py::tuple& source, const Doubles& right,
   const Vector limits = to_vector(right_limits);
   RobustResult result;
   session.run(4 * observations.count(), [&] {
-    result =
-        separate_new_rows(*residuals_of(observations), basis, limits, size, session.controls().tol);
+    result = separate_new_rows(*residuals_of(observations, gains), basis, limits, size,
+                               session.controls().tol);
   });
   return describe(result);
 }
 
-py::tuple list_outliers(const py::tuple& source, double gain, const Doubles& left,
-                        const Doubles& right, const Doubles& row_limits, const Doubles& col_limits,
-                        const py::object& settings) {
+py::tuple list_outliers(const py::tuple& source, const Gains& gains, double gain,
+                        const Doubles& left, const Doubles& right, const Doubles& row_limits,
+                        const Doubles& col_limits, const py::object& settings) {
   const Observations observations(source);
   const Matrix u = to_matrix(left) * gain, v = to_matrix(right);
   const Limits limits{to_vector(row_limits) * gain, to_vector(col_limits) * gain};
   Outliers found;
   Session(settings).run(4 * observations.count(), [&] {
-    const auto data = residuals_of(observations);
+    const auto data = residuals_of(observations, gains);
     data->gain = gain;
     data->sharpen();
     found = data->outliers({u, v}, limits);

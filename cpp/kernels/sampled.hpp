@@ -56,6 +56,7 @@ struct TileSource {
   const std::uint8_t* observed;
   Index stride, observed_stride, rows, length;
   double gain;
+  const double *row_gain, *col_gain;  // optional, together
 };
 
 }  // namespace ff

@@ -9,6 +9,17 @@ namespace {
 
 using namespace simd;
 
+template <class T>
+FF_INLINE Vec<T> load_gains(const double* gains, auto lanes) {
+  Vec<T> result{};
+  if constexpr (std::is_same_v<decltype(lanes), Whole>) {
+    for (int k = 0; k < kLanes<T>; ++k) result[k] = gains[k];
+  } else {
+    for (Index k = 0; k < lanes; ++k) result[k] = gains[k];
+  }
+  return result;
+}
+
 template <class S, class T>
 void load_tile(const TileSource& shared, Bundle<T> tile) {
   using W = std::conditional_t<(sizeof(S) > sizeof(T)), S, T>;  // The gain comes before rounding.
@@ -24,7 +35,9 @@ void load_tile(const TileSource& shared, Bundle<T> tile) {
       if (j * sizeof(S) % 64 == 0)
         __builtin_prefetch(reinterpret_cast<const char*>(row + j) + source.rows * source.stride, 0,
                            2);
-      const Vec<W> value = load<W>(row + j, lanes) * W(source.gain);
+      Vec<W> value = load<W>(row + j, lanes) * W(source.gain);
+      if (source.row_gain)
+        value *= load_gains<W>(source.col_gain + j, lanes) * W(source.row_gain[i]);
       store(out + j, !observed ? value : load<W>(observed + j, lanes) > 0 ? value : gap, lanes);
     });
   }

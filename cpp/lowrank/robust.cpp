@@ -3,6 +3,8 @@
 #include <cmath>
 #include <stdexcept>
 
+#include "lowrank/robust_units.hpp"
+
 namespace ff {
 namespace {
 
@@ -92,12 +94,15 @@ void Separation::pass(const Approximant& multipliers) {
 }
 
 Factors Separation::in_user_units() const {
-  Factors factors = Factors::of<double>(left, right);
+  Factors factors = data.has_line_gains()
+                        ? Factors::of<double>(data.row_gain.cwiseInverse().asDiagonal() * left,
+                                              data.col_gain.cwiseInverse().asDiagonal() * right)
+                        : Factors::of<double>(left, right);
   factors.scale(1 / data.gain);
   return factors;
 }
 
-RobustResult separate(Residuals& data, const MatrixRequest& request) {
+RobustResult separate(Residuals& data, const MatrixRequest& request, FeatureAxis features) {
   Separation job{data,
                  request,
                  Monitor(request.controls),
@@ -125,14 +130,16 @@ RobustResult separate(Residuals& data, const MatrixRequest& request) {
 
   const bool automatic = request.method.name == "auto";
   std::optional<std::string> ambiguity =
-      automatic ? separate_automatically(job) : separate_as_published(job);
+      automatic ? separate_automatically(job, features) : separate_as_published(job);
   if (!ambiguity && !job.monitor.halted()) ambiguity = find_ambiguity(job);
 
   const bool exact = job.misfit() <= 30 * job.exact_misfit();
-  const double found =
-      exact ? 0
-            : job.misfit() / std::sqrt(std::max(0.1, 1 - job.unknowns() / job.kept())) / data.gain;
+  const double found = exact ? 0
+                             : job.misfit() /
+                                   std::sqrt(std::max(0.1, 1 - job.unknowns() / job.kept())) *
+                                   noise_unit(job);
   result.noise = request.noise.value_or(found);
+  result.row_gain = data.row_gain, result.col_gain = data.col_gain;
   result.kept_share = std::max(1.0, job.kept()) / job.area();
   const double floor = std::max(100 * job.exact_misfit(), automatic ? 0 : 5 * job.misfit());
   result.limits = {(kReportingMargin * job.limits.rows).cwiseMax(floor) / data.gain,

@@ -10,11 +10,15 @@ namespace ff {
 constexpr double kReportingMargin = 1.3;
 
 struct RobustResult : MatrixResult {
-  Limits limits;          // in the user's units: beyond these, an entry is an outlier
-  double kept_share = 1;  // of all entries: observed, and no outlier
+  Limits limits;  // in the user's units times the gains: beyond these, an entry is an outlier
+  Vector row_gain, col_gain;  // empty if there are none
+  double kept_share = 1;      // of all entries: observed, and no outlier
 };
 
-RobustResult separate(Residuals& data, const MatrixRequest& request);
+// Which lines may each be in a unit of its own.
+enum class FeatureAxis { kNone, kColumns, kRows };
+
+RobustResult separate(Residuals& data, const MatrixRequest& request, FeatureAxis features);
 
 // Further rows against a fit's right factor and column limits; `size` is that of its entries.
 RobustResult separate_new_rows(Residuals& data, const Matrix& right, const Vector& right_limits,
@@ -57,7 +61,7 @@ struct Separation {
 };
 
 // Each returns why its split cannot be trusted, if it has seen a reason.
-std::optional<std::string> separate_automatically(Separation& job);
+std::optional<std::string> separate_automatically(Separation& job, FeatureAxis features);
 std::optional<std::string> separate_as_published(Separation& job);
 
 // `matrix` with all but the entries beyond the limits set to 0.

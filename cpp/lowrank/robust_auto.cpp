@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "lowrank/robust_growth.hpp"
+#include "lowrank/robust_units.hpp"
 
 namespace ff {
 namespace {
@@ -232,6 +233,23 @@ class Separator {
 
 }  // namespace
 
-std::optional<std::string> separate_automatically(Separation& job) { return Separator(job).run(); }
+std::optional<std::string> separate_automatically(Separation& job, FeatureAxis features) {
+  const MatrixRequest& request = job.request;
+  // A declared noise is the same everywhere, and without outliers this is plain PCA.
+  if (request.noise.value_or(0) == 0 && request.outlier_fraction != 0.0)
+    even_out_entries(job, features);
+  if (request.start == Start::kGiven) {
+    job.left = request.init.left_as<double>() * std::sqrt(job.data.gain);
+    job.right = request.init.right_as<double>() * std::sqrt(job.data.gain);
+    if (job.data.has_line_gains()) {
+      job.left = job.data.row_gain.asDiagonal() * job.left;
+      job.right = job.data.col_gain.asDiagonal() * job.right;
+    }
+  }
+  std::optional<std::string> doubt = Separator(job).run();
+  for (int round = 0; round < 4 && !job.monitor.halted() && even_out_noise(job); ++round)
+    doubt = Separator(job).run();
+  return doubt;
+}
 
 }  // namespace ff

@@ -45,9 +45,6 @@ Stepper::Stepper(Separation& job) : job_(job) {
   job.limits = {Vector::Constant(job.data.rows, 10), Vector::Zero(job.data.cols)};
   rows.weights = Vector::Ones(job.data.rows);
   cols.weights = Vector::Ones(job.data.cols);
-  if (job.request.start != Start::kGiven) return;
-  job.left = job.request.init.left_as<double>() * std::sqrt(job.data.gain);
-  job.right = job.request.init.right_as<double>() * std::sqrt(job.data.gain);
   balance(0);
 }
 

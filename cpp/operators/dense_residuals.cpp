@@ -18,6 +18,7 @@ struct Data {
   std::optional<MatrixView> observed;
   Index rows, cols;
   double gain;
+  const double *row_gain, *col_gain;
 };
 
 // The tiles of one panel of columns.
@@ -59,7 +60,9 @@ class Panel {
                                : nullptr;
     kernels().in<T>().load_tile[m.storage](
         {m.data + first_row * m.stride + columns_.begin * bytes_of(m.storage), observed, m.stride,
-         observed ? data_.observed->stride : 0, tile.count, columns_.size(), data_.gain},
+         observed ? data_.observed->stride : 0, tile.count, columns_.size(), data_.gain,
+         data_.row_gain ? data_.row_gain + first_row : nullptr,
+         data_.col_gain ? data_.col_gain + columns_.begin : nullptr},
         tile);
     if (factor_.count == 0) return;
     kernels().in<T>().adjoint[kOwn](as_rows(factor_, columns_.size()),
@@ -325,7 +328,9 @@ class DenseResiduals final : public Residuals {
   }
 
  private:
-  Data data() const { return {matrix_, observed_, rows, cols, gain}; }
+  Data data() const {
+    return {matrix_, observed_, rows, cols, gain, row_gain.data(), col_gain.data()};
+  }
 
   MatrixView matrix_;
   std::optional<MatrixView> observed_;

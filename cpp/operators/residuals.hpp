@@ -37,6 +37,15 @@ class Residuals {
   double gain = 1;       // on the user's entries
   double precision = 0;  // of a residual, relative to the entries
 
+  Vector row_gain, col_gain;  // further factors on the entries; empty if there are none
+
+  bool has_line_gains() const { return row_gain.size() > 0; }
+  // Multiplies those.
+  virtual void rescale(const Vector& by_row, const Vector& by_col) {
+    row_gain = has_line_gains() ? row_gain.cwiseProduct(by_row) : by_row;
+    col_gain = col_gain.size() ? col_gain.cwiseProduct(by_col) : by_col;
+  }
+
   // One pass. Either set of multipliers may have no columns.
   virtual void trim(const Approximant& fit, const Limits& limits, const Approximant& multipliers,
                     Trimmed& out) const = 0;

@@ -22,6 +22,14 @@ class SampledResiduals final : public Residuals {
                     &limits.rows, limits.clip, nullptr);
   }
 
+  void rescale(const Vector& by_row, const Vector& by_col) override {
+    Residuals::rescale(by_row, by_col);
+    samples_.rows.for_each_value(
+        [&](Index i, Index j, Index, auto& value) { value *= by_row[i] * by_col[j]; });
+    samples_.cols.for_each_value(
+        [&](Index j, Index i, Index, auto& value) { value *= by_row[i] * by_col[j]; });
+  }
+
   Limits cuts(const Approximant& fit, double fraction) const override {
     const auto by_line = [&](const Lines& lines, const Approximant& oriented) {
       const Buffer<double> values = residuals(lines, oriented);

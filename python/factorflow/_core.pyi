@@ -13,6 +13,7 @@ _Report: TypeAlias = dict[str, Any]
 _Method: TypeAlias = tuple[str, dict[str, float]]
 _Plans: TypeAlias = tuple[Any, Any, int]
 _Source: TypeAlias = tuple[Any, ...]
+_Gains: TypeAlias = tuple[Floats, Floats] | None
 _Signal: TypeAlias = tuple[_Report, Floats, float, Array]
 
 class NotFinite(ValueError): ...
@@ -143,12 +144,21 @@ def sampled_gradient(
 ) -> Floats: ...
 
 # Robust PCA
-def separate(source: object, question: Question, settings: Settings, /) -> dict[str, Any]: ...
+def separate(
+    source: object, feature_axis: int | None, question: Question, settings: Settings, /
+) -> dict[str, Any]: ...
 def separate_new_rows(
-    source: _Source, right: Floats, limits: Floats, size: float, settings: Settings, /
+    source: _Source,
+    gains: _Gains,
+    right: Floats,
+    limits: Floats,
+    size: float,
+    settings: Settings,
+    /,
 ) -> dict[str, Any]: ...
 def outliers(
     source: _Source,
+    gains: _Gains,
     gain: float,
     left: Floats,
     right: Floats,

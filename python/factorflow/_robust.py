@@ -7,12 +7,13 @@ of twice the rank, and a column-major one as its transpose.
 import re
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _checks, _core, methods
+from ._beliefs import Beliefs
 from ._checks import Array, Floats
 from ._controls import Callback, Seed, Settings
 from ._lowrank import matrix_settings
@@ -21,6 +22,8 @@ from ._question import MAX_RANK, Question
 from ._results import announced
 from ._table import Axes, Table, Triplets, by_rows, read_new_rows, read_table
 from .methods import MethodLike
+
+Gains: TypeAlias = tuple[Floats, Floats] | None
 
 _METHODS: methods.Offered = {methods.GD: {"step": 0.5}}
 
@@ -34,6 +37,7 @@ class RobustFit(MatrixFit):
 
     _limits: tuple[Floats, Floats]  # by row and by real column
     _data: Any  # a Table, or the Frames of a Dask array
+    _gains: Gains = None  # likewise; the limits apply to the entries times these
 
     @cached_property
     def outliers(self) -> Any:
@@ -42,7 +46,7 @@ class RobustFit(MatrixFit):
         found = (
             self._data.outliers(left, right, *self._limits)
             if not isinstance(self._data, Table)
-            else list_outliers(self._data, left, right, *self._limits)
+            else list_outliers(self._data, left, right, *self._limits, self._gains)
         )
         if np.iscomplexobj(self.left):
             found = found[:, 0::2] + 1j * found[:, 1::2]
@@ -53,15 +57,14 @@ class RobustFit(MatrixFit):
         table = _in_rows(
             read_new_rows(new_rows, observed, self._axes, self.left.dtype, samples=True)
         )
-        right = _checks.doubles(_to_real(self.left, self.right)[1].T)
-        size = (
-            sum(_rms(u) * _rms(v) for u, v in zip(self.left.T, self.right.T, strict=True))
-            + self.noise_std
-            or 1.0
-        )
+        left, right = _with_gains(*_to_real(self.left, self.right), self._gains)
+        gains = self._gains and (np.ones(table.axes.shape[0]), self._gains[1])
+        size = sum(_rms(u) * _rms(v) for u, v in zip(left.T, right.T, strict=True))
+        size += self.noise_std / self._noise_unit()
+        right = _checks.doubles(right.T)
         settings = Settings(single=_checks.is_single(self.left.dtype))
         answer = _core.separate_new_rows(
-            _as_real(table).for_core(), right, self._limits[1], size, settings
+            _as_real(table).for_core(), gains, right, self._limits[1], size or 1.0, settings
         )
         left = answer["factors"][0].reshape(len(right), table.axes.shape[0]).T
         if np.iscomplexobj(self.left):
@@ -75,9 +78,22 @@ class RobustFit(MatrixFit):
             n_passes=answer["report"]["n_passes"],
             _limits=limits,
             _data=table,
+            _gains=gains,
             _share=answer["kept_share"],
             _seen=None,
         )
+
+    def _noise_unit(self) -> float:
+        return 1.0 if self._gains is None else _rms(1 / self._gains[0]) * _rms(1 / self._gains[1])
+
+    @cached_property
+    def _beliefs(self) -> Beliefs:
+        parts = 1 + np.iscomplexobj(self.left)
+        gain = np.ones(len(self.right)) if self._gains is None else self._gains[1][::parts]
+        even = Beliefs.around(
+            self.left, self.right * gain[:, None], self.noise_std / _rms(1 / gain), self._share
+        )
+        return replace(even, scale=even.scale / gain)
 
     def _pattern(self) -> Pattern | None:
         if not isinstance(self._data, Table):
@@ -134,12 +150,15 @@ def robust_pca(
         from ._dask import Frames
 
         data = source = Frames(M, observed)
-        transposed = False
+        transposed, feature_axis = False, None
     else:
         data = read_table("M", M, observed, samples=True)
         data = _in_rows(data) if data.dtype.kind == "c" else data
         real, transposed = _oriented(_as_real(data))
         source = real.for_core()
+        # Pixels share one unit, where the columns of a table may not.
+        is_video = len(data.axes.shape) > 2 or getattr(data.matrix, "dtype", None) == np.uint8
+        feature_axis = None if is_video else int(not transposed)
     question = _RealQuestion(
         data.axes,
         data.dtype,
@@ -158,7 +177,7 @@ def robust_pca(
     )
     question.start_from(init)
     with matrix_settings(question, tol, max_iter, callback, progress, rng, threads) as settings:
-        answer = _core.separate(source, question, settings)
+        answer = _core.separate(source, feature_axis, question, settings)
     fields = question.user_fields(answer)
     row_limits, col_limits = answer["limits"][:: -1 if transposed else 1]
     if transposed:
@@ -172,6 +191,7 @@ def robust_pca(
             **fields,
             _limits=(_capped(row_limits), col_limits),
             _data=data,
+            _gains=answer["gains"][:: -1 if transposed else 1] if len(answer["gains"][0]) else None,
             _share=answer["kept_share"],
         )
     )
@@ -180,6 +200,10 @@ def robust_pca(
 def _rms(vector: Array) -> float:
     peak = float(abs(vector).max())
     return peak and peak * float(np.sqrt(np.mean(abs(vector / peak) ** 2)))
+
+
+def _with_gains(left: Array, right: Array, gains: Gains) -> tuple[Array, Array]:
+    return (left, right) if gains is None else (left * gains[0][:, None], right * gains[1][:, None])
 
 
 def _capped(row_limits: Floats) -> Floats:
@@ -278,7 +302,12 @@ def _as_real(table: Table) -> Table:
 
 
 def list_outliers(
-    table: Table, left: Array, right: Array, row_limits: Floats, col_limits: Floats
+    table: Table,
+    left: Array,
+    right: Array,
+    row_limits: Floats,
+    col_limits: Floats,
+    gains: Gains = None,
 ) -> Any:
     """Of the real form of the table, for real factors."""
     from scipy.sparse import csr_array
@@ -286,9 +315,12 @@ def list_outliers(
     real, transposed = _oriented(_as_real(table))
     if transposed:
         left, right, row_limits, col_limits = right, left, col_limits, row_limits
+        gains = gains and gains[::-1]
+    left, right = _with_gains(left, right, gains)
     size = float(abs(left).max(initial=0)) * float(abs(right).max(initial=0)) or 1.0
     values, columns, starts = _core.outliers(
         real.for_core(),
+        gains,
         1 / size,
         _checks.doubles(left.T),
         _checks.doubles(right.T),
@@ -296,6 +328,8 @@ def list_outliers(
         col_limits,
         Settings(),
     )
+    if gains is not None:
+        values /= gains[0].repeat(np.diff(starts)) * gains[1][columns]
     found = csr_array(
         (values, columns, starts.astype(np.int32) if len(values) < 2**31 else starts),
         real.axes.matrix_shape,
