@@ -75,15 +75,21 @@ CompletionResult complete(Samples& samples, const MatrixRequest& request) {
   for (Index i = 0; i < samples.rows.count; ++i)
     row_share += samples.rows.entries_of(i) / model.rows.weights[i];
   noise *= model.noise * model.layout.parts * row_share / square(samples.rows.entries());
-  result.noise = request.noise.value_or(job.is_exact() ? 0 : std::sqrt(noise) * job.units.common);
+  result.noise = request.noise.value_or(
+      job.is_exact() && !job.is_table ? 0 : std::sqrt(noise) * job.units.common);
 
-  if (!ambiguity && !job.monitor.halted()) ambiguity = find_ambiguity(job);
+  if (!ambiguity && !job.monitor.halted() && !job.is_table) ambiguity = find_ambiguity(job);
   const double residual = std::sqrt(error / job.units.user_energy);
   const std::string summary =
-      job.is_exact() ? format("converged to a misfit of %.3g at rank %td; the data are exact",
-                              residual, estimate.rank)
-                     : format("converged to a misfit of %.3g at rank %td, with noise of %.3g",
-                              residual, estimate.rank, result.noise);
+      job.is_table ? format(
+                         "no low rank explains this table, so its gaps are filled from the full "
+                         "covariance of its %td %s",
+                         std::min(estimate.rows, estimate.cols),
+                         estimate.rows < estimate.cols ? "rows" : "columns")
+      : job.is_exact() ? format("converged to a misfit of %.3g at rank %td; the data are exact",
+                                residual, estimate.rank)
+                       : format("converged to a misfit of %.3g at rank %td, with noise of %.3g",
+                                residual, estimate.rank, result.noise);
   result.report = job.monitor.finish(residual, ambiguity ? Status::kAmbiguous : Status::kConverged,
                                      ambiguity.value_or(summary));
 

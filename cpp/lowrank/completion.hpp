@@ -32,11 +32,17 @@ struct Completion {
   Monitor monitor;
   Random random;
   std::optional<Variational> model = {};
+  bool is_table = false;  // the model is that of `complete_as_table`
 
   double relative(double squared_error) const { return std::sqrt(squared_error / units.energy); }
   // The squared error at which the data count as exact.
   double exact_error() const;
   bool is_exact() const { return model->squared_error <= exact_error(); }
+  // So close that the error bars are near zero.
+  bool is_nearly_exact() const {
+    return is_exact() ||
+           model->squared_error < square(std::max(1e-7, 10 * samples.precision())) * samples.size();
+  }
   // Real numbers observed, for each degree of freedom.
   double oversampling(Index rank) const {
     return samples.size() / std::max(1.0, freedom(samples.rows.count, samples.cols.count, rank,
@@ -48,6 +54,10 @@ struct Completion {
 
 // Leaves `model` fitted, with rank, offsets and noise chosen.
 void complete_automatically(Completion& completion);
+
+// The same from the full covariance of the shorter side, if the request allows, the entries
+// determine it, and it shows no sign of `suspected_rank` or one above it. Returns whether it did.
+bool complete_as_table(Completion& completion, std::optional<Index> suspected_rank);
 
 // Returns the method's own estimate, in stored units, and leaves `model` with beliefs around it.
 Factors complete_as_published(Completion& completion);

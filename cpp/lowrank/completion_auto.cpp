@@ -24,31 +24,68 @@ class Fitter {
 
   void run() {
     if (request_.start == Start::kGiven) {
+      if (request_.init.rank >= 0.8 * shorter_side() && job_.monitor.may_continue() &&
+          complete_as_table(job_, request_.init.rank))
+        return;
       resume();
     } else {
-      add_components(request_.rank ? most_ : std::min(most_, kFirstRank));
+      add_components(request_.rank ? most_ : affordable(kFirstRank));
     }
-    // The last sweep is left for after the choice of offsets, which needs one anyway.
-    slack_ = 100;
-    fit_and_grow();
-    slack_ = 1;
-    drop_idle_offsets();
-    if (!job_.is_exact() && model().squared_error <= 100 * job_.exact_error()) fit_and_grow();
-    if (!job_.is_exact() && request_.noise.value_or(0) == 0 && request_.start != Start::kGiven)
-      anneal();
-    // Only now: a missing component looks like uneven noise, and weights would hide it.
-    if (!request_.noise && model().noise > 1e-12 && !job_.is_exact() &&
-        model().has_uneven_noise()) {
-      rows_weighted_ = true;
-      converge(8);
-      fit_and_grow();
-    }
+    fit();
+    if (job_.is_table || (has_run_out_of_entries() && complete_as_table(job_, std::nullopt)))
+      return;
     // A halt or a pruning may have left the beliefs without covariances.
     if (model().rows.covariances.cols() == 0 || model().cols.covariances.cols() == 0)
       job_.monitor.count_passes(model().sweep(Spread::kUsual));
   }
 
  private:
+  void fit() {
+    // The last sweep is left for after the choice of offsets, which needs one anyway.
+    slack_ = 100;
+    fit_and_grow();
+    slack_ = 1;
+    if (job_.is_table) return;
+    drop_idle_offsets();
+    const auto is_open = [&] { return !job_.is_table && !job_.is_exact(); };
+    if (is_open() && model().squared_error <= 100 * job_.exact_error()) fit_and_grow();
+    if (is_open() && request_.noise.value_or(0) == 0 && request_.start != Start::kGiven) anneal();
+    // Only now: a missing component looks like uneven noise, and weights would hide it.
+    if (is_open() && !request_.noise && model().noise > 1e-12 && model().has_uneven_noise()) {
+      rows_weighted_ = true;
+      converge(8);
+      fit_and_grow();
+    }
+  }
+
+  Index shorter_side() const { return std::min(rows_, cols_); }
+
+  double entries_in_a_record() const {
+    return job_.samples.rows.entries() / double(std::max(rows_, cols_));
+  }
+
+  // Of `wanted` more components. Spare ones that use up a record's few entries take long to die.
+  Index affordable(Index wanted) {
+    const Index rank = model().layout.rank;
+    if (pairs_are_well_seen(rank + wanted))
+      wanted = std::clamp<Index>((entries_in_a_record() - rank) / 3, 2, wanted);
+    return std::min(wanted, most_ - rank);
+  }
+
+  // Once the rank is not low, and a step of the table's costs no more than a sweep.
+  bool table_is_worth_a_try() {
+    const double rank = model().layout.rank, features = shorter_side(),
+                 seen = entries_in_a_record();
+    return rank >= 0.4 * features ||
+           (rank > kFirstRank && std::pow(features - seen, 3) < seen * square(rank));
+  }
+
+  bool has_run_out_of_entries() {
+    if (job_.monitor.halted()) return false;
+    return job_.is_nearly_exact() ? job_.oversampling(model().layout.rank + 1) <= 1
+                                  : model().used_share() >= Variational::kMostUsed;
+  }
+
   Variational& model() { return *job_.model; }
 
   bool is_exact() { return model().squared_error <= slack_ * job_.exact_error(); }
@@ -81,6 +118,9 @@ class Fitter {
     noise_at_last_loss_ = 0;
     for (int sweep = 0; sweep < 3 && job_.monitor.may_continue(); ++sweep) {
       job_.step(model().sweep(Spread::kNone));
+      // What made the columns' noise look uneven was the components that were missing.
+      if (!rows_weighted_ && model().likely_noise() < 0.5 * model().noise)
+        model().cols.weights.setOnes();
       model().noise =
           std::clamp(model().likely_noise(), std::min(least_noise_, model().noise), model().noise);
     }
@@ -91,15 +131,22 @@ class Fitter {
                                     model().noise > 0.7 * noise_at_last_loss_ &&
                                     (!resumed_ || model().noise < 1.3 * noise_at_last_loss_);
     return model().layout.rank < most_ && !no_gain_since_loss && model().noise > least_noise_ &&
-           growths_ < 24;
+           growths_ < 24 && model().layout.rank != nearly_exact_rank_;
+  }
+
+  // One that is no stronger than chance may yet die, and show that more are useless.
+  bool has_doubtful_component() {
+    return (well_sampled() || pairs_are_well_seen(model().layout.rank)) &&
+           model().weakest < chance();
   }
 
   void fit_and_grow() {
     for (converge(); !is_exact() && may_grow() && job_.monitor.may_continue(); converge()) {
+      if (table_is_worth_a_try() && complete_as_table(job_, model().layout.rank + 1)) return;
       ++growths_;
+      if (job_.is_nearly_exact()) nearly_exact_rank_ = model().layout.rank;
       resumed_ = false;
-      add_components(
-          std::min(most_ - model().layout.rank, std::max<Index>(4, model().layout.rank / 2)));
+      add_components(affordable(std::max<Index>(4, model().layout.rank / 2)));
     }
   }
 
@@ -117,8 +164,8 @@ class Fitter {
       // A noisy column left at full weight would be given a component of its own.
       if (reweighings-- > 0) {
         m.learn_weights(true);
-      } else if (!request_.noise && !rows_weighted_ && sweeps < 12 && well_sampled()) {
-        m.noise > 1e-10 && m.likely_noise() > 0.3 * m.noise
+      } else if (!request_.noise && !rows_weighted_ && sweeps < 12) {
+        has_entries_to_spare() && m.noise > 1e-10 && m.likely_noise() > 0.3 * m.noise
             ? m.learn_weights(false)
             : void(m.cols.weights = m.cols.weights.cwiseSqrt());
       }
@@ -130,10 +177,7 @@ class Fitter {
       const double fall = std::abs(std::log(m.noise / before));
       slow = fall < 0.05 ? slow + 1 : 0;
       flat += fall < 3e-3 && m.change > 0.8 * std::exchange(last_change, m.change);
-      // While a component is no stronger than chance, it may yet die and show that more are
-      // useless.
-      if (slow >= 3 && reweighings <= 0 && may_grow() && (m.weakest > chance() || !well_sampled()))
-        return;
+      if (slow >= 3 && reweighings <= 0 && may_grow() && !has_doubtful_component()) return;
       const bool settled = m.change <= kPatience * m.variance && fall < 1e-3;
       const bool at_rounding =
           slow >= 2 &&
@@ -189,6 +233,11 @@ class Fitter {
     fit_and_grow();
   }
 
+  bool has_entries_to_spare() {
+    return well_sampled() || (pairs_are_well_seen(model().layout.rank) &&
+                              job_.oversampling(model().layout.rank) > 1.5);
+  }
+
   bool well_sampled() { return job_.oversampling(model().layout.rank + 1) > 3; }
 
   // A line with no more entries than unknowns neither helps nor hinders the rest.
@@ -201,6 +250,12 @@ class Fitter {
     return entries / std::max(1.0, rank * (lines - rank));
   }
 
+  // Then the covariance of the shorter side is known, and leaves no room for a wrong minimum.
+  bool pairs_are_well_seen(Index rank) const {
+    const double share = job_.samples.rows.entries() / (double(rows_) * cols_);
+    return square(share) * std::max(rows_, cols_) > 2 * rank + 10;
+  }
+
   // A fixed prior, and a noise that is lowered slowly. Near the fewest entries that can determine a
   // matrix this still finds it; on noisy data the misfit soon stops following, and the first fit
   // stays.
@@ -210,6 +265,7 @@ class Fitter {
     if (oversampling > (request_.rank ? 4 : 3) || job_.oversampling(rank) <= 1 ||
         job_.monitor.halted())
       return;
+    if (pairs_are_well_seen(rank)) return;
     // A failure to fit leaves its misfit in a few lines.
     if (oversampling > 1.7 && model().layout.rank >= request_.rank.value_or(0) &&
         !model().has_uneven_noise())
@@ -251,6 +307,7 @@ class Fitter {
       0;  // when a component was last pruned; 0 if none since the last growth
   double slack_ = 1;
   int growths_ = 0;
+  Index nearly_exact_rank_ = -1;  // from which growth has been tried
   bool resumed_ = false, rows_weighted_ = false, lingers_ = false;
 };
 

@@ -156,10 +156,7 @@ std::optional<std::string> find_ambiguity(Completion& job) {
   const Graph graph{samples};
   const Index rank = model.layout.rank, unknowns = rank + model.layout.has_offset;
   const double residual = job.relative(model.squared_error);
-  // A fit this close has error bars near zero, so it has to be the only one.
-  const bool exact =
-      job.is_exact() ||
-      model.squared_error < square(std::max(1e-7, 10 * samples.precision())) * samples.size();
+  const bool exact = job.is_nearly_exact();  // Then it has to be the only such fit.
   const bool complete =
       samples.rows.entries() >= double(samples.rows.count) * samples.cols.count &&
       find_core(graph, std::min(samples.rows.count, samples.cols.count) - 1).lines == graph.size();
@@ -205,8 +202,8 @@ std::optional<std::string> find_ambiguity(Completion& job) {
   }
   const bool regularised = job.request.method.name == "auto";
   if (!exact && regularised) {
-    const double used = model.variance / model.noise / samples.size();
-    if (used < 0.62) return std::nullopt;
+    const double used = model.used_share();
+    if (used < Variational::kMostUsed) return std::nullopt;
     return format(
         "a fit of rank %td uses up %.0f%% of the entries, over 62%%, so its misfit of %.3g may be "
         "a wrong local minimum rather than noise; observe more entries, or lower the rank",
