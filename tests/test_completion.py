@@ -93,8 +93,9 @@ def test_real_ratings():
     assert fit.col_offset.std() > 0.1
 
 
-def test_very_few_entries(rng, planted):
-    L = planted(300, 300, 3, condition=10)
+@pytest.mark.parametrize("condition", [10, 1e3, 1e5])
+def test_very_few_entries(condition, rng, planted):
+    L = planted(300, 300, 3, condition=condition)
     while min((seen := rng.random(L.shape) < 1.9 * 6 / 300).sum(0).min(), seen.sum(1).min()) < 4:
         pass
     assert difference(ff.matrix_completion(L, 3, observed=seen).to_dense(), L) < 1e-7

@@ -41,6 +41,7 @@ class Fitter {
 
  private:
   void fit() {
+    anneals_later_ = request_.noise.value_or(0) == 0 && request_.start != Start::kGiven;
     // The last sweep is left for after the choice of offsets, which needs one anyway.
     slack_ = 100;
     fit_and_grow();
@@ -49,7 +50,8 @@ class Fitter {
     drop_idle_offsets();
     const auto is_open = [&] { return !job_.is_table && !job_.is_exact(); };
     if (is_open() && model().squared_error <= 100 * job_.exact_error()) fit_and_grow();
-    if (is_open() && request_.noise.value_or(0) == 0 && request_.start != Start::kGiven) anneal();
+    if (std::exchange(anneals_later_, false) && is_open()) anneal();
+    if (is_open() && cut_short_) fit_and_grow();
     // Only now: a missing component looks like uneven noise, and weights would hide it.
     if (is_open() && !request_.noise && model().noise > 1e-12 && model().has_uneven_noise()) {
       rows_weighted_ = true;
@@ -188,10 +190,12 @@ class Fitter {
     }
   }
 
-  // Factors can trade places for ever, to no gain.
+  // Factors can trade places for ever, to no gain. And annealing may be quicker than a slow fall.
   bool is_drifting(int sweeps, double& mark) {
-    return sweeps % 50 == 0 &&
-           std::abs(std::log(std::exchange(mark, model().noise) / model().noise)) < 2e-3;
+    if (sweeps % 50) return false;
+    const double fall = std::abs(std::log(std::exchange(mark, model().noise) / model().noise));
+    if (fall < 2e-3) return true;
+    return cut_short_ = anneals_later_ && sweeps >= 150 && fall < 1 && annealing_rank();
   }
 
   // The mean square of a component that noise alone would give, and of one that is as good as gone.
@@ -256,37 +260,43 @@ class Fitter {
     return square(share) * std::max(rows_, cols_) > 2 * rank + 10;
   }
 
+  // The rank to anneal at, if the entries are so few that a fit may have failed.
+  std::optional<Index> annealing_rank() {
+    const Index rank = request_.rank.value_or(std::min(most_, model().layout.rank + 1));
+    const double oversampling = oversampling_of_long_lines(rank);
+    if (oversampling > (request_.rank ? 4 : 3) || job_.oversampling(rank) <= 1 ||
+        pairs_are_well_seen(rank))
+      return std::nullopt;
+    // A failure to fit leaves its misfit in a few lines.
+    if (oversampling > 1.7 && model().layout.rank >= request_.rank.value_or(0) &&
+        !model().has_uneven_noise())
+      return std::nullopt;
+    return rank;
+  }
+
   // A fixed prior, and a noise that is lowered slowly. Near the fewest entries that can determine a
   // matrix this still finds it; on noisy data the misfit soon stops following, and the first fit
   // stays.
   void anneal() {
-    const Index rank = request_.rank.value_or(std::min(most_, model().layout.rank + 1));
-    const double oversampling = oversampling_of_long_lines(rank);
-    if (oversampling > (request_.rank ? 4 : 3) || job_.oversampling(rank) <= 1 ||
-        job_.monitor.halted())
-      return;
-    if (pairs_are_well_seen(rank)) return;
-    // A failure to fit leaves its misfit in a few lines.
-    if (oversampling > 1.7 && model().layout.rank >= request_.rank.value_or(0) &&
-        !model().has_uneven_noise())
-      return;
+    const std::optional<Index> rank = job_.monitor.halted() ? std::nullopt : annealing_rank();
+    if (!rank) return;
     Variational first = std::move(model());
     const Matrix centre = job_.units.centre;
     const bool offsets = request_.offsets.value_or(false) && first.layout.has_offset;
     if (!offsets) job_.units.uncentre(job_.samples);
     const double size = offsets ? 1 : job_.units.energy / job_.samples.size();
     Variational& m = job_.model.emplace(job_.samples, offsets && first.rows.uses_offset, offsets);
-    m.grow(rank, size, job_.random);
+    m.grow(*rank, size, job_.random);
     m.noise = 0.1 * size;
     double error = INFINITY;
-    for (int sweep = 0;
-         error > 1e-9 * size && (sweep < 30 || error < 2 * m.noise) && job_.monitor.may_continue();
+    for (int sweep = 0; !(sweep > 0 && job_.is_nearly_exact()) &&
+                        (sweep < 30 || error < 2 * m.noise) && job_.monitor.may_continue();
          ++sweep) {
       job_.step(m.sweep(Spread::kOwn));
       error = m.squared_error / job_.samples.size();
       m.noise = std::min(0.99 * m.noise, 30 * error + 1e-30);
     }
-    if (error <= 1e-9 * size || m.likely_noise() < 0.1 * first.noise) {
+    if (job_.is_nearly_exact() || m.likely_noise() < 0.1 * first.noise) {
       m.learn_priors();
       converge();
       if (job_.is_exact() || m.noise < 0.3 * first.noise) return;
@@ -309,6 +319,7 @@ class Fitter {
   int growths_ = 0;
   Index nearly_exact_rank_ = -1;  // from which growth has been tried
   bool resumed_ = false, rows_weighted_ = false, lingers_ = false;
+  bool anneals_later_ = false, cut_short_ = false;
 };
 
 }  // namespace

@@ -133,11 +133,16 @@ bool returns_after_a_kick(Completion& job, Index unknowns) {
   };
   const Factors home = determined(model);
   const Vector sizes = (model.cols.scatter.diagonal() + model.cols.mean.cwiseAbs2()).cwiseSqrt();
+  // A kick that swamps the weakest component would lose it.
+  const Vector values = model.estimate().balance(0);
+  const double share = values.size() ? std::clamp(values.minCoeff() / values[0], 1e-5, 0.01) : 0.01;
   for (auto theta : model.cols.means.colwise())
-    theta += 0.01 * sizes.cwiseProduct(random_vector(theta.size(), job.random));
+    theta += share * sizes.cwiseProduct(random_vector(theta.size(), job.random));
   const double area = std::sqrt(double(home.rows) * home.cols),
                kick = distance(determined(model), home) / area;
-  const double near = 0.01 * kick / std::sqrt(double(model.cols.means.size()));
+  const double near =
+      std::max(0.01 * kick / std::sqrt(double(model.cols.means.size())),
+               std::min(0.01 * kick, 10 * std::sqrt(model.squared_error / job.samples.size())));
   for (Index sweep = 1; sweep <= 1000 + 5 * job.monitor.iterations(); ++sweep) {
     job.monitor.count_passes(model.sweep(Spread::kNone));
     if (sweep % 8) continue;
