@@ -157,9 +157,8 @@ class Solver {
         entries_(triangle(size_ + 1)),
         plan_(size_ + 1 + rows.complex, rows.complex),
         gram_((size_ + 2) * plan_.stride / kWidth),
-        spread_sum_(ceil_div(entries_, kWidth)),
         data_(plan_.places.size()),
-        spread_(entries_),
+        spread_(round_up(entries_, kWidth)),
         system_(entries_),
         theta_(size_ + 1),
         right_(size_ + 1),
@@ -171,6 +170,7 @@ class Solver {
       const int lanes = std::min<Index>(kWidth, rows_.rows - first);
       for (int lane = 0; lane < lanes; ++lane) gather(first + lane, lane);
       if (rows_.complex) add_imaginary_parts();
+      if (p_.spreads && p_.spread_stride) gather_spreads(first, lanes);
       if (p_.spreads && p_.spread_stride == 0) {
         for (Index e = 0; e < entries_; ++e) spread_[e] = counts_ * p_.spreads[e];
       }
@@ -241,33 +241,35 @@ class Solver {
     numbers(gram_)[plan_.places[entries_ - 1]] = sum(squares);
     for (Index e = 0; e < std::ssize(data_); ++e)
       numbers(data_)[e * kWidth + lane] = numbers(gram_)[plan_.places[e]];
-    if (p_.spreads && p_.spread_stride) gather_spreads(begin, end, lane);
     for (Index a = 0; a < size; ++a) numbers(theta_)[a * kWidth + lane] = p_.means[row * size + a];
     counts_[lane] = end - begin;
     weights_[lane] = p_.weights[row];
   }
 
-  void gather_spreads(Index begin, Index end, int lane) {
-    const Index vectors = std::ssize(spread_sum_);
-    std::ranges::fill(spread_sum_, V{});
-    for (Index first = begin; first < end; first += 16) {
-      Index k = 0;
-      const auto add = [&](auto count) FF_INLINE_LAMBDA {
-        for (; k + count <= vectors; k += count) {
+  // A slice of the columns' spreads at a time, which the rows then find in the cache.
+  void gather_spreads(Index first, int lanes) {
+    const Index vectors = ceil_div(entries_, kWidth), stride = p_.spread_stride;
+    const std::int32_t* columns = rows_.columns;
+    Index k = 0;
+    const auto add = [&](auto count) FF_INLINE_LAMBDA {
+      for (; k + count <= vectors; k += count) {
+        for (int lane = 0; lane < lanes; ++lane) {
           V totals[count()] = {};
-          for (Index e = first; e < std::min(first + 16, end); ++e) {
-            const double* source = p_.spreads + rows_.columns[e] * p_.spread_stride + k * kWidth;
+          for (Index e = rows_.starts[first + lane], end = rows_.starts[first + lane + 1]; e < end;
+               ++e) {
+            const double* source = p_.spreads + columns[e] * stride + k * kWidth;
             unroll<count>([&](auto c)
                               FF_INLINE_LAMBDA { totals[c] += load<double>(source + c * kWidth); });
           }
-          unroll<count>([&](auto c) FF_INLINE_LAMBDA { spread_sum_[k + c] += totals[c]; });
+          unroll<count * kWidth>([&](auto e) FF_INLINE_LAMBDA {
+            numbers(spread_)[(k * kWidth + e) * kWidth + lane] = totals[e / kWidth][e % kWidth];
+          });
         }
-      };
-      add(std::integral_constant<int, 4>());
-      add(std::integral_constant<int, 1>());
-    }
-    for (Index e = 0; e < entries_; ++e)
-      numbers(spread_)[e * kWidth + lane] = numbers(spread_sum_)[e];
+      }
+    };
+    add(std::integral_constant<int, 8>());
+    add(std::integral_constant<int, 3>());
+    add(std::integral_constant<int, 1>());
   }
 
   void solve(Index first, int lanes) {
@@ -318,7 +320,7 @@ class Solver {
   const GramPlan plan_;
   const double* features_[kChunk + kLead];
   double targets_[2 * kChunk];
-  std::vector<V> gram_, spread_sum_;
+  std::vector<V> gram_;
   std::vector<V> data_, spread_, system_, theta_, right_, step_, scratch_;  // a row in each lane
   V counts_{}, weights_ = broadcast(1.0);
 };
