@@ -7,7 +7,8 @@ namespace ff {
 
 double Completion::exact_error() const {
   // The error over all entries exceeds that over the observed ones, the more so the fewer they are.
-  const double slack = std::clamp(1 - std::sqrt(1 / oversampling(model->layout.rank)), 0.03, 1.0);
+  const double slack =
+      std::clamp(1 - std::sqrt(1 / coverage.oversampling(model->layout.rank)), 0.03, 1.0);
   return std::max(square(request.controls.tol * slack) * samples.size(),
                   square(std::max(samples.precision(), 2e-15)) * units.energy);
 }
@@ -94,8 +95,8 @@ CompletionResult complete(Samples& samples, const MatrixRequest& request) {
                                      ambiguity.value_or(summary));
 
   const Index unseen = request.rank.value_or(0) - estimate.rank;
-  result.unseen_variance =
-      model.noise * model.layout.parts * std::clamp(2 * unseen / job.oversampling(1), 0.0, 1.0);
+  result.unseen_variance = model.noise * model.layout.parts *
+                           std::clamp(2 * unseen / job.coverage.oversampling(1), 0.0, 1.0);
   estimate.pad_to(request.rank.value_or(0));
   result.factors = job.units.to_user(std::move(estimate));
   result.layout = model.layout;

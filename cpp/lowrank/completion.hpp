@@ -1,6 +1,7 @@
 // Matrix completion.
 #pragma once
 
+#include "lowrank/coverage.hpp"
 #include "lowrank/units.hpp"
 #include "lowrank/variational.hpp"
 
@@ -32,6 +33,7 @@ struct Completion {
   Monitor monitor;
   Random random;
   std::optional<Variational> model = {};
+  Coverage coverage{samples};
   bool is_table = false;  // the model is that of `complete_as_table`
 
   double relative(double squared_error) const { return std::sqrt(squared_error / units.energy); }
@@ -43,11 +45,6 @@ struct Completion {
     return is_exact() ||
            model->squared_error < square(std::max(1e-7, 10 * samples.precision())) * samples.size();
   }
-  // Real numbers observed, for each degree of freedom.
-  double oversampling(Index rank) const {
-    return samples.size() / std::max(1.0, freedom(samples.rows.count, samples.cols.count, rank,
-                                                  samples.rows.complex, false));
-  }
   // Counts the sweep just made as an iteration. Returns whether to go on.
   bool step(double passes);
 };
@@ -58,6 +55,16 @@ void complete_automatically(Completion& completion);
 // The same from the full covariance of the shorter side, if the request allows, the entries
 // determine it, and it shows no sign of `suspected_rank` or one above it. Returns whether it did.
 bool complete_as_table(Completion& completion, std::optional<Index> suspected_rank);
+
+// When to try that: before the rank grows, and after a fit that cannot be trusted.
+bool table_is_worth_a_try(const Completion& completion);
+bool has_run_out_of_entries(const Completion& completion);
+
+// The rank to anneal at, if the entries are so few that what looks like noise may be a failure to
+// fit. Annealing starts afresh, ends with `converge`, and keeps the old model unless it does
+// better.
+std::optional<Index> annealing_rank(const Completion& completion);
+void anneal(Completion& completion, const std::function<void()>& converge);
 
 // Returns the method's own estimate, in stored units, and leaves `model` with beliefs around it.
 Factors complete_as_published(Completion& completion);

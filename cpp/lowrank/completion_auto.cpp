@@ -1,5 +1,4 @@
-// method="auto": grow the rank while new components survive; and if the entries are so few that
-// what looks like noise may be a failure to fit, anneal.
+// method="auto": grow the rank while new components survive, and choose the offsets and the noise.
 #include <cmath>
 #include <utility>
 
@@ -15,6 +14,7 @@ class Fitter {
   explicit Fitter(Completion& job)
       : job_(job),
         request_(job.request),
+        coverage_(job.coverage),
         rows_(job.samples.rows.count),
         cols_(job.samples.cols.count),
         most_(request_.rank.value_or(std::min({rows_, cols_, kMaxFoundRank}))),
@@ -24,7 +24,7 @@ class Fitter {
 
   void run() {
     if (request_.start == Start::kGiven) {
-      if (request_.init.rank >= 0.8 * shorter_side() && job_.monitor.may_continue() &&
+      if (request_.init.rank >= 0.8 * coverage_.features() && job_.monitor.may_continue() &&
           complete_as_table(job_, request_.init.rank))
         return;
       resume();
@@ -32,7 +32,7 @@ class Fitter {
       add_components(request_.rank ? most_ : affordable(kFirstRank));
     }
     fit();
-    if (job_.is_table || (has_run_out_of_entries() && complete_as_table(job_, std::nullopt)))
+    if (job_.is_table || (has_run_out_of_entries(job_) && complete_as_table(job_, std::nullopt)))
       return;
     // A halt or a pruning may have left the beliefs without covariances.
     if (model().rows.covariances.cols() == 0 || model().cols.covariances.cols() == 0)
@@ -50,7 +50,7 @@ class Fitter {
     drop_idle_offsets();
     const auto is_open = [&] { return !job_.is_table && !job_.is_exact(); };
     if (is_open() && model().squared_error <= 100 * job_.exact_error()) fit_and_grow();
-    if (std::exchange(anneals_later_, false) && is_open()) anneal();
+    if (std::exchange(anneals_later_, false) && is_open()) anneal(job_, [&] { converge(); });
     if (is_open() && cut_short_) fit_and_grow();
     // Only now: a missing component looks like uneven noise, and weights would hide it.
     if (is_open() && !request_.noise && model().noise > 1e-12 && model().has_uneven_noise()) {
@@ -60,32 +60,12 @@ class Fitter {
     }
   }
 
-  Index shorter_side() const { return std::min(rows_, cols_); }
-
-  double entries_in_a_record() const {
-    return job_.samples.rows.entries() / double(std::max(rows_, cols_));
-  }
-
   // Of `wanted` more components. Spare ones that use up a record's few entries take long to die.
   Index affordable(Index wanted) {
     const Index rank = model().layout.rank;
-    if (pairs_are_well_seen(rank + wanted))
-      wanted = std::clamp<Index>((entries_in_a_record() - rank) / 3, 2, wanted);
+    if (coverage_.shows_covariance(rank + wanted))
+      wanted = std::clamp<Index>((coverage_.entries_in_a_record() - rank) / 3, 2, wanted);
     return std::min(wanted, most_ - rank);
-  }
-
-  // Once the rank is not low, and a step of the table's costs no more than a sweep.
-  bool table_is_worth_a_try() {
-    const double rank = model().layout.rank, features = shorter_side(),
-                 seen = entries_in_a_record();
-    return rank >= 0.4 * features ||
-           (rank > kFirstRank && std::pow(features - seen, 3) < seen * square(rank));
-  }
-
-  bool has_run_out_of_entries() {
-    if (job_.monitor.halted()) return false;
-    return job_.is_nearly_exact() ? job_.oversampling(model().layout.rank + 1) <= 1
-                                  : model().used_share() >= Variational::kMostUsed;
   }
 
   Variational& model() { return *job_.model; }
@@ -136,15 +116,21 @@ class Fitter {
            growths_ < 24 && model().layout.rank != nearly_exact_rank_;
   }
 
+  bool well_sampled() { return coverage_.is_ample(model().layout.rank); }
+  bool shows_covariance() { return coverage_.shows_covariance(model().layout.rank); }
+  bool shows_noise_of_columns() {
+    return well_sampled() ||
+           (shows_covariance() && coverage_.oversampling(model().layout.rank) > 1.5);
+  }
+
   // One that is no stronger than chance may yet die, and show that more are useless.
   bool has_doubtful_component() {
-    return (well_sampled() || pairs_are_well_seen(model().layout.rank)) &&
-           model().weakest < chance();
+    return (well_sampled() || shows_covariance()) && model().weakest < chance();
   }
 
   void fit_and_grow() {
     for (converge(); !is_exact() && may_grow() && job_.monitor.may_continue(); converge()) {
-      if (table_is_worth_a_try() && complete_as_table(job_, model().layout.rank + 1)) return;
+      if (table_is_worth_a_try(job_) && complete_as_table(job_, model().layout.rank + 1)) return;
       ++growths_;
       if (job_.is_nearly_exact()) nearly_exact_rank_ = model().layout.rank;
       resumed_ = false;
@@ -167,7 +153,7 @@ class Fitter {
       if (reweighings-- > 0) {
         m.learn_weights(true);
       } else if (!request_.noise && !rows_weighted_ && sweeps < 12) {
-        has_entries_to_spare() && m.noise > 1e-10 && m.likely_noise() > 0.3 * m.noise
+        shows_noise_of_columns() && m.noise > 1e-10 && m.likely_noise() > 0.3 * m.noise
             ? m.learn_weights(false)
             : void(m.cols.weights = m.cols.weights.cwiseSqrt());
       }
@@ -195,7 +181,7 @@ class Fitter {
     if (sweeps % 50) return false;
     const double fall = std::abs(std::log(std::exchange(mark, model().noise) / model().noise));
     if (fall < 2e-3) return true;
-    return cut_short_ = anneals_later_ && sweeps >= 150 && fall < 1 && annealing_rank();
+    return cut_short_ = anneals_later_ && sweeps >= 150 && fall < 1 && annealing_rank(job_);
   }
 
   // The mean square of a component that noise alone would give, and of one that is as good as gone.
@@ -237,84 +223,15 @@ class Fitter {
     fit_and_grow();
   }
 
-  bool has_entries_to_spare() {
-    return well_sampled() || (pairs_are_well_seen(model().layout.rank) &&
-                              job_.oversampling(model().layout.rank) > 1.5);
-  }
-
-  bool well_sampled() { return job_.oversampling(model().layout.rank + 1) > 3; }
-
-  // A line with no more entries than unknowns neither helps nor hinders the rest.
-  double oversampling_of_long_lines(Index rank) const {
-    double entries = job_.samples.rows.entries(), lines = 0;
-    for (const Lines* side : {&job_.samples.rows, &job_.samples.cols}) {
-      for (Index line = 0; line < side->count; ++line)
-        side->entries_of(line) > rank ? lines += 1 : entries -= side->entries_of(line);
-    }
-    return entries / std::max(1.0, rank * (lines - rank));
-  }
-
-  // Then the covariance of the shorter side is known, and leaves no room for a wrong minimum.
-  bool pairs_are_well_seen(Index rank) const {
-    const double share = job_.samples.rows.entries() / (double(rows_) * cols_);
-    return square(share) * std::max(rows_, cols_) > 2 * rank + 10;
-  }
-
-  // The rank to anneal at, if the entries are so few that a fit may have failed.
-  std::optional<Index> annealing_rank() {
-    const Index rank = request_.rank.value_or(std::min(most_, model().layout.rank + 1));
-    const double oversampling = oversampling_of_long_lines(rank);
-    if (oversampling > (request_.rank ? 4 : 3) || job_.oversampling(rank) <= 1 ||
-        pairs_are_well_seen(rank))
-      return std::nullopt;
-    // A failure to fit leaves its misfit in a few lines.
-    if (oversampling > 1.7 && model().layout.rank >= request_.rank.value_or(0) &&
-        !model().has_uneven_noise())
-      return std::nullopt;
-    return rank;
-  }
-
-  // A fixed prior, and a noise that is lowered slowly. Near the fewest entries that can determine a
-  // matrix this still finds it; on noisy data the misfit soon stops following, and the first fit
-  // stays.
-  void anneal() {
-    const std::optional<Index> rank = job_.monitor.halted() ? std::nullopt : annealing_rank();
-    if (!rank) return;
-    Variational first = std::move(model());
-    const Matrix centre = job_.units.centre;
-    const bool offsets = request_.offsets.value_or(false) && first.layout.has_offset;
-    if (!offsets) job_.units.uncentre(job_.samples);
-    const double size = offsets ? 1 : job_.units.energy / job_.samples.size();
-    Variational& m = job_.model.emplace(job_.samples, offsets && first.rows.uses_offset, offsets);
-    m.grow(*rank, size, job_.random);
-    m.noise = 0.1 * size;
-    double error = INFINITY;
-    for (int sweep = 0; !(sweep > 0 && job_.is_nearly_exact()) &&
-                        (sweep < 30 || error < 2 * m.noise) && job_.monitor.may_continue();
-         ++sweep) {
-      job_.step(m.sweep(Spread::kOwn));
-      error = m.squared_error / job_.samples.size();
-      m.noise = std::min(0.99 * m.noise, 30 * error + 1e-30);
-    }
-    if (job_.is_nearly_exact() || m.likely_noise() < 0.1 * first.noise) {
-      m.learn_priors();
-      converge();
-      if (job_.is_exact() || m.noise < 0.3 * first.noise) return;
-    }
-    job_.samples.rescale(Vector::Ones(cols_), centre - job_.units.centre);
-    job_.units.centre = centre;
-    job_.model.emplace(std::move(first));
-  }
-
   // A sweep's squared change, in units of the posterior variance, that counts as no change.
   static constexpr double kPatience = 2e-4;
 
   Completion& job_;
   const MatrixRequest& request_;
+  const Coverage& coverage_;
   const Index rows_, cols_, most_;
   const double least_noise_;
-  double noise_at_last_loss_ =
-      0;  // when a component was last pruned; 0 if none since the last growth
+  double noise_at_last_loss_ = 0;  // of a component; 0 if none since the last growth
   double slack_ = 1;
   int growths_ = 0;
   Index nearly_exact_rank_ = -1;  // from which growth has been tried

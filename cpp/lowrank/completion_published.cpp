@@ -76,7 +76,8 @@ Factors complete_as_published(Completion& job) {
 
   Variational& model = *job.model;
   model.layout.rank = rank;
-  const Goal goal{job.relative(job.exact_error()), std::min(1.0, 1 / job.oversampling(rank))};
+  const Goal goal{job.relative(job.exact_error()),
+                  std::min(1.0, 1 / job.coverage.oversampling(rank))};
   if (request.method.name == "als") {
     alternate(job, goal, factors);
   } else {

@@ -4,6 +4,19 @@
 
 namespace ff {
 
+// Once the rank is not low, and a step of the table's costs no more than a sweep.
+bool table_is_worth_a_try(const Completion& job) {
+  const double rank = job.model->layout.rank, features = job.coverage.features(),
+               seen = job.coverage.entries_in_a_record();
+  return rank >= 0.4 * features || (rank > 8 && std::pow(features - seen, 3) < seen * square(rank));
+}
+
+bool has_run_out_of_entries(const Completion& job) {
+  if (job.monitor.halted()) return false;
+  return job.is_nearly_exact() ? job.coverage.oversampling(job.model->layout.rank + 1) <= 1
+                               : job.model->used_share() >= Variational::kMostUsed;
+}
+
 bool complete_as_table(Completion& job, std::optional<Index> suspected_rank) {
   const MatrixRequest& request = job.request;
   const Samples& samples = job.samples;

@@ -27,6 +27,6 @@ struct Goal {
   Index iterations = std::numeric_limits<Index>::max();
 };
 
-enum class Ending { kRunning, kExact, kSettled, kOutOfSteps, kHalted, kDiverged };
+enum class Ending { kRunning, kExact, kSettled, kOutOfSteps };
 
 }  // namespace ff

@@ -10,7 +10,8 @@ from ._matrix_fit import MatrixFit
 from ._models import blind_deconvolution, single_index
 from ._phase import phase_retrieval, phase_retrieval_batch, quadratic_sampling, spectral_estimate
 from ._results import BatchFit, ConvergenceWarning, Fit, SignalFit
-from ._robust import RobustFit, robust_pca
+from ._robust import robust_pca
+from ._robust_fit import RobustFit
 
 __version__ = "0.1.0"
 

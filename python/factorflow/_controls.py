@@ -5,7 +5,7 @@ import math
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Self, TypeAlias
+from typing import Any, Protocol, Self, TypeAlias
 
 import numpy as np
 
@@ -30,7 +30,20 @@ class Iterate:
 
 
 Callback: TypeAlias = Callable[[Iterate], object]
-Unpack: TypeAlias = Callable[[list[Floats]], dict[str, Array]]
+
+
+class Sought(Protocol):
+    """What a solver looks for."""
+
+    is_single: bool
+    default_max_iter: int
+
+    def named(self, parts: list[Floats]) -> dict[str, Array]:
+        """The core's estimate as the fields of an `Iterate`."""
+
+
+def default_tol(single: bool) -> float:
+    return 1e-6 if single else 1e-10
 
 
 @functools.cache
@@ -67,33 +80,29 @@ class Settings:
     def __init__(
         self,
         threads: int | None = None,
-        *,
         tol: float | None = None,
         max_iter: int | None = None,
         callback: Callback | None = None,
         progress: bool | None = False,
         rng: Seed = None,
-        single: bool = False,
-        default_max_iter: int = 0,
-        unpack: Unpack | None = None,
+        sought: Sought | None = None,
     ) -> None:
         if threads is None:
             self.threads = int(min(_core.available_threads(), _cpu_quota()))
         else:
             self.threads = min(_checks.integer("threads", threads, 1), 256)
-        self.tol = (1e-6 if single else 1e-10) if tol is None else _checks.scalar("tol", tol, 0, 1)
+        single, limit = (sought.is_single, sought.default_max_iter) if sought else (False, 0)
+        self.tol = default_tol(single) if tol is None else _checks.scalar("tol", tol, 0, 1)
         self.max_iter = (
-            default_max_iter
-            if max_iter is None
-            else min(_checks.integer("max_iter", max_iter, 0), 2**62)
+            limit if max_iter is None else min(_checks.integer("max_iter", max_iter, 0), 2**62)
         )
         self.seed = _seed(rng)
         if callback is not None and not callable(callback):
             raise TypeError(f"callback is {callback!r}; expected a function or None")
         self.callback = (
             None
-            if callback is None or unpack is None
-            else functools.partial(_call, callback, unpack)
+            if callback is None or sought is None
+            else functools.partial(_call, callback, sought)
         )
         self._bar = _Bar(None if progress is None else _checks.flag("progress", progress))
         self.tick = self._bar.update if progress is None or progress else None
@@ -107,9 +116,9 @@ class Settings:
 
 
 def _call(
-    callback: Callback, unpack: Unpack, n_iter: int, residual: float, parts: list[Floats]
+    callback: Callback, sought: Sought, n_iter: int, residual: float, parts: list[Floats]
 ) -> bool:
-    answer = callback(Iterate(n_iter, residual, **unpack(parts)))
+    answer = callback(Iterate(n_iter, residual, **sought.named(parts)))
     return isinstance(answer, bool | np.bool_) and bool(answer)
 
 

@@ -17,7 +17,8 @@ from ._checks import Array, Floats
 from ._controls import Settings
 from ._matrices import dense
 from ._operand import Operand
-from ._robust import _as_real, _in_rows, list_outliers
+from ._real_form import as_real, in_rows
+from ._robust_fit import list_outliers
 from ._table import Axes, Table, read_table
 
 _OUTPUTS = ("record", "modulus")
@@ -197,18 +198,18 @@ class Frames(_Chunks):
 
 
 def _table(chunk: Array) -> Table:
-    return _in_rows(read_table("M", chunk, samples=True))
+    return in_rows(read_table("M", chunk, samples=True))
 
 
 def _sample(chunk: Array) -> list[float]:
-    return _core.sample(_as_real(_table(chunk)).for_core(), _one_thread())
+    return _core.sample(as_real(_table(chunk)).for_core(), _one_thread())
 
 
 def _trim(
     chunk: Array, gain: float, sharp: bool, clip: bool, *arrays: Floats
 ) -> tuple[Floats, Floats]:
     return _core.trim(
-        _as_real(_table(chunk)).for_core(),
+        as_real(_table(chunk)).for_core(),
         gain,
         sharp,
         clip,

@@ -36,28 +36,6 @@ _APPROXIMATION = _descents(0.4)
 _SENSING: methods.Offered = _descents(0.25) | {methods.ScaledGD: {}}
 
 
-def matrix_settings(
-    question: Question,
-    tol: float | None,
-    max_iter: int | None,
-    callback: Callback | None,
-    progress: bool | None,
-    rng: Seed,
-    threads: int | None,
-) -> Settings:
-    return Settings(
-        threads,
-        tol=tol,
-        max_iter=max_iter,
-        callback=callback,
-        progress=progress,
-        rng=rng,
-        single=_checks.is_single(question.dtype),
-        default_max_iter=20_000,
-        unpack=question.factors,
-    )
-
-
 def matrix_completion(
     M: Any,
     rank: int | None = None,
@@ -111,7 +89,7 @@ def matrix_completion(
         8 * sum(table.axes.shape) * (size + 8) * (size + 1) / 2,
     )
     question.start_from(init)
-    with matrix_settings(question, tol, max_iter, callback, progress, rng, threads) as settings:
+    with Settings(threads, tol, max_iter, callback, progress, rng, question) as settings:
         answer = _core.complete(table.for_core(), question, settings)
     beliefs = Beliefs(Side(**answer["rows"]), Side(**answer["cols"]), **answer["beliefs"])
     return announced(
@@ -168,7 +146,7 @@ def low_rank_approximation(
     )
     _checks.room_for("the eigensolver", 16 * rank * (8 * operand.cols + 4 * operand.rows))
     question.start_from(init, exact_rank=True)
-    with matrix_settings(question, tol, max_iter, callback, progress, rng, threads) as settings:
+    with Settings(threads, tol, max_iter, callback, progress, rng, question) as settings:
         if psd:
             _check_hermitian(operand, settings)
         try:
@@ -242,7 +220,7 @@ def matrix_sensing(
         psd=psd,
     )
     question.start_from(init, exact_rank=True)
-    with matrix_settings(question, tol, max_iter, callback, progress, rng, threads) as settings:
+    with Settings(threads, tol, max_iter, callback, progress, rng, question) as settings:
         answer = _core.sense(
             operand.core,
             rows,

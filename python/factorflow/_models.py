@@ -58,25 +58,9 @@ def blind_deconvolution(
     is_complex = a.is_complex or b.is_complex or data.dtype.kind == "c"
     if is_complex is False and isinstance(init, tuple | list) and any(map(np.iscomplexobj, init)):
         raise TypeError("init is complex; expected real vectors for real data")
-    dtype = _checks.in_field(a.dtype, is_complex)
-
-    def unpack(parts: list[Floats]) -> dict[str, Any]:
-        return {"x": _checks.unflat(parts[0], dtype), "h": _checks.unflat(parts[1], dtype)}
-
     constants = methods._resolve(method, _DESCENT)[1]
-    start, x0, h0 = _pair(init, [Unknown(op, "complex" if is_complex else None) for op in (a, b)])
-    single = _checks.is_single(a.dtype) or _checks.is_single(b.dtype)
-    with Settings(
-        threads,
-        tol=tol,
-        max_iter=max_iter,
-        callback=callback,
-        progress=progress,
-        rng=rng,
-        single=single,
-        default_max_iter=50_000,
-        unpack=unpack,
-    ) as settings:
+    pair = _Pair(a, b, is_complex)
+    with Settings(threads, tol, max_iter, callback, progress, rng, pair) as settings:
         report, x, h, error = _core.deconvolve(
             a.core,
             b.core,
@@ -84,13 +68,13 @@ def blind_deconvolution(
             _checks.flat(data, is_complex),
             _fourier.plans(a.data_shape, False),
             constants,
-            start,
-            x0,
-            h0,
+            *pair.start(init),
             settings,
         )
     return announced(
-        SignalFit(**report, **unpack([x, h]), error_estimate=error, rejected=np.zeros(a.rows, bool))
+        SignalFit(
+            **report, **pair.named([x, h]), error_estimate=error, rejected=np.zeros(a.rows, bool)
+        )
     )
 
 
@@ -112,16 +96,29 @@ def _short_filter(length: Any, like: Operand) -> Operand:
     )
 
 
-def _pair(init: Any, unknowns: list[Unknown]) -> tuple[str, Floats | None, Floats | None]:
-    if isinstance(init, str):
-        return unknowns[0].start(init)[0], None, None
-    pair = (init.x, init.h) if isinstance(init, SignalFit) else init
-    if not isinstance(pair, tuple | list) or len(pair) != 2 or pair[1] is None:
-        raise TypeError(
-            f"init is of type {type(init).__name__}; "
-            "expected a pair (x, h) or an earlier deconvolution"
-        )
-    return "given", unknowns[0].start(pair[0])[1], unknowns[1].start(pair[1])[1]
+class _Pair:
+    """The two unknowns of a deconvolution."""
+
+    default_max_iter = Unknown.default_max_iter
+
+    def __init__(self, a: Operand, b: Operand, is_complex: bool) -> None:
+        self.x, self.h = (Unknown(op, "complex" if is_complex else None) for op in (a, b))
+        self.is_single = self.x.is_single or self.h.is_single
+
+    def start(self, init: Any) -> tuple[str, Floats | None, Floats | None]:
+        if isinstance(init, str):
+            return self.x.start(init)[0], None, None
+        pair = (init.x, init.h) if isinstance(init, SignalFit) else init
+        if not isinstance(pair, tuple | list) or len(pair) != 2 or pair[1] is None:
+            raise TypeError(
+                f"init is of type {type(init).__name__}; "
+                "expected a pair (x, h) or an earlier deconvolution"
+            )
+        return "given", self.x.start(pair[0])[1], self.h.start(pair[1])[1]
+
+    def named(self, parts: list[Floats]) -> dict[str, Any]:
+        x, h = (_checks.unflat(part, self.x.dtype) for part in parts)
+        return {"x": x, "h": h}
 
 
 def single_index(
@@ -168,17 +165,7 @@ def single_index(
         raise ValueError(f"y holds {outside[0]:g}; noise={noise!r} expects {expected}")
     unknown = Unknown(operand)
     options = _core_link(link), noise, methods._resolve(method, _DESCENT)[1], *unknown.start(init)
-    with Settings(
-        threads,
-        tol=tol,
-        max_iter=max_iter,
-        callback=callback,
-        progress=progress,
-        rng=rng,
-        single=_checks.is_single(operand.dtype),
-        default_max_iter=50_000,
-        unpack=lambda parts: {"x": unknown.unpack(parts[0])},
-    ) as settings:
+    with Settings(threads, tol, max_iter, callback, progress, rng, unknown) as settings:
         report, x, error = _core.single_index(operand.core, data, *options, settings)
     return announced(
         SignalFit(

@@ -95,7 +95,7 @@ def phase_retrieval(
     """
     unknown = Unknown(as_operand("A", A), signal, support, sparsity)
     data, intensities = _magnitudes(intensity, amplitude, observed, unknown.operand.data_shape)
-    settings = _settings(unknown, tol, max_iter, callback, progress, rng, threads)
+    settings = Settings(threads, tol, max_iter, callback, progress, rng, unknown)
     return announced(
         _solve(unknown, data, intensities, noise, method, unknown.start(init), settings)[0]
     )
@@ -130,7 +130,7 @@ def phase_retrieval_batch(
     data, intensities = _magnitudes(
         intensity, amplitude, observed, batch + unknown.operand.data_shape
     )
-    settings = _settings(unknown, tol, max_iter, callback, progress, rng, threads)
+    settings = Settings(threads, tol, max_iter, callback, progress, rng, unknown)
     fits = _solve(unknown, data, intensities, noise, method, unknown.start(init, batch), settings)
     if doubtful := [k for k, fit in enumerate(fits) if is_doubtful(fit)]:
         first = fits[doubtful[0]]
@@ -170,7 +170,7 @@ def quadratic_sampling(
         )
     unknown = Unknown(operand, columns=_checks.integer("rank", rank, 1, operand.cols))
     data = _checks.measurements("y", y, operand.data_shape, observed)
-    settings = _settings(unknown, tol, max_iter, callback, progress, rng, threads)
+    settings = Settings(threads, tol, max_iter, callback, progress, rng, unknown)
     return announced(_solve(unknown, data, True, noise, method, unknown.start(init), settings)[0])
 
 
@@ -207,7 +207,7 @@ def spectral_estimate(
     _preprocess.check(preprocess)
     by_power = _checks.choice("eigensolver", eigensolver, ("lanczos", "power")) == "power"
     weights = _preprocess.weights(preprocess, data, intensities, operand.cols, operand.is_complex)
-    with _settings(unknown, tol, max_iter, callback, progress, rng, threads) as settings:
+    with Settings(threads, tol, max_iter, callback, progress, rng, unknown) as settings:
         return announced(
             _fit(
                 unknown,
@@ -228,28 +228,6 @@ def _magnitudes(
         )
     name, value = ("intensity", intensity) if amplitude is None else ("amplitude", amplitude)
     return _checks.measurements(name, value, shape, observed), amplitude is None
-
-
-def _settings(
-    unknown: Unknown,
-    tol: float | None,
-    max_iter: int | None,
-    callback: Callback | None,
-    progress: bool | None,
-    rng: Seed,
-    threads: int | None,
-) -> Settings:
-    return Settings(
-        threads,
-        tol=tol,
-        max_iter=max_iter,
-        callback=callback,
-        progress=progress,
-        rng=rng,
-        single=_checks.is_single(unknown.dtype),
-        default_max_iter=50_000,
-        unpack=lambda parts: {"x": unknown.unpack(parts[0])},
-    )
 
 
 def _solve(

@@ -16,6 +16,8 @@ MAX_RANK = 1000  # A line's covariance has rank^2 entries, and solving for it ta
 class Question:
     """What the core reads. With `transposed` it is given the transpose of the user's matrix."""
 
+    default_max_iter = 20_000
+
     def __init__(
         self,
         axes: Axes,
@@ -31,6 +33,7 @@ class Question:
         transposed: bool = False,
     ) -> None:
         self.axes, self.dtype, self.transposed = axes, dtype, transposed
+        self.is_single = _checks.is_single(dtype)
         self.rank = (
             None if rank is None else _checks.integer("rank", rank, 1, min(axes.matrix_shape))
         )
@@ -125,7 +128,7 @@ class Question:
         factor, offset, places = fit._lines(axis, old.find("init", new.values))
         return factor[places], offset[places]
 
-    def factors(self, parts: Any) -> dict[str, Array]:
+    def named(self, parts: Any) -> dict[str, Array]:
         sizes = self.axes.matrix_shape[:: -1 if self.transposed else 1]
         left, right = (
             np.ascontiguousarray(_checks.unflat(part, self.dtype).reshape(-1, size).T)
@@ -146,7 +149,7 @@ class Question:
         row_offset, col_offset = map(offset, answer["factors"][2:], self.axes.matrix_shape)
         return {
             **answer["report"],
-            **self.factors(answer["factors"]),
+            **self.named(answer["factors"]),
             "row_offset": row_offset,
             "col_offset": col_offset,
             "noise_std": answer["noise"],

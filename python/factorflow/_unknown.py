@@ -13,6 +13,8 @@ from ._results import BatchFit, SignalFit
 class Unknown:
     """`columns` is None for one vector, or the number of vectors whose intensities add."""
 
+    default_max_iter = 50_000
+
     def __init__(
         self,
         operand: Operand,
@@ -40,6 +42,7 @@ class Unknown:
         self.columns = columns
         self.shape = operand.signal_shape if columns is None else (*operand.signal_shape, columns)
         self.dtype = _checks.in_field(operand.dtype, self.is_complex)
+        self.is_single = _checks.is_single(self.dtype)
 
         # Under a real matrix a complex vector is two real ones, whose intensities add.
         self.rank = columns or (2 if self.is_complex and not operand.is_complex else 1)
@@ -73,6 +76,9 @@ class Unknown:
         elif self.rank == 2:
             x = np.stack([x.real, x.imag], len(batch))
         return "given", _checks.flat(x, self.operand.is_complex)
+
+    def named(self, parts: list[Floats]) -> dict[str, Array]:
+        return {"x": self.unpack(parts[0])}
 
     def unpack(self, values: Floats) -> Array:
         if self.columns is not None:
