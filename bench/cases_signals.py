@@ -178,6 +178,13 @@ def phase_methods(wide: bool) -> Iterator[Case]:
                 signal_error(truth),
             )
         y = abs(A @ x) ** 2
+        for name in ("perturbed-gd", "trust-region"):
+            yield Case(
+                f"{name} n={n} {dtype} {order}",
+                partial(ff.phase_retrieval, A, intensity=y, method=name),
+                {"NumPy WF": partial(baseline.published, "wf", A, y)},
+                signal_error(x),
+            )
         start = partial(
             baseline.leading, *baseline.matrix_maps(A), y, baseline.random_like((n,), A.dtype), 30
         )
@@ -189,22 +196,29 @@ def phase_methods(wide: bool) -> Iterator[Case]:
         )
 
 
-def both(function: object, *arguments: object) -> dict[str, partial]:
-    return {
-        "NumPy published": partial(function, *arguments, False),
-        "NumPy L-BFGS": partial(function, *arguments, True),
-    }
+def model_cases(
+    name: str, ours: partial, rival: partial, error: partial, methods: tuple[str, ...]
+) -> Iterator[Case]:
+    """`rival(False)` is the published descent, and `rival(True)` an expert's L-BFGS."""
+    published = {"NumPy published": partial(rival, False)}
+    yield Case(name, ours, published | {"NumPy L-BFGS": partial(rival, True)}, error)
+    for method in methods:
+        yield Case(f"{name} {method}", partial(ours, method=method), published, error)
+
+
+DESCENTS = ("gd", "perturbed-gd", "trust-region")
 
 
 def models(wide: bool) -> Iterator[Case]:
     for n, dtype, order in variants(wide, [(300, "float64")], (61,)):
         A, X = draw((30 * n, n), dtype, order), np.linalg.qr(draw((n, 3), dtype, seed=1))[0]
         y = (abs(A @ X) ** 2).sum(1)
-        yield Case(
+        yield from model_cases(
             f"quadratic_sampling n={n} {dtype} {order}",
             partial(ff.quadratic_sampling, A, y, 3),
-            both(baseline.quadratic, A, y, 3),
+            partial(baseline.quadratic, A, y, 3),
             signal_error(X, "rotation"),
+            wide * DESCENTS,
         )
     for n, dtype, order in variants(
         wide, [(400, "complex128")], (51,), ("complex128", "complex64")
@@ -223,18 +237,20 @@ def models(wide: bool) -> Iterator[Case]:
             ),
             truth=np.outer(x, h),
         )
-        yield Case(
+        yield from model_cases(
             f"blind_deconvolution n={n} {dtype} {order}",
             partial(ff.blind_deconvolution, A, B, y),
-            both(baseline.deconvolution, A, B, y),
+            partial(baseline.deconvolution, A, B, y),
             error,
+            wide * ("gd",),
         )
     for n, dtype, order in variants(wide, [(1000, "float64")], (101,), ("float64", "float32")):
         A, x = draw((20 * n, n), dtype, order), draw((n,), dtype, seed=1) * (2 / n**0.5)
         y = 1 / (1 + np.exp(-(A @ x)))
-        yield Case(
+        yield from model_cases(
             f"single_index n={n} {dtype} {order}",
             partial(ff.single_index, A, y),
-            both(baseline.logistic, A, y),
+            partial(baseline.logistic, A, y),
             signal_error(x, "none"),
+            wide * ("gd",),
         )

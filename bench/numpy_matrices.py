@@ -94,6 +94,20 @@ def completion_descent(Y: sp.coo_array, rank: int, tol: float, scaled: bool) -> 
     )
 
 
+def approximation_descent(M: ndarray, rank: int, tol: float) -> Factors:
+    """From a random start, on a matrix of that rank."""
+    top, size = np.linalg.norm(rough_svd(M, rank)[0][:, 0]) ** 2, np.linalg.norm(M)
+    start = [
+        random_like((length, rank), M.dtype) * (top / length / rank) ** 0.5 for length in M.shape
+    ]
+
+    def gradient(U: ndarray, V: ndarray) -> tuple[float, ndarray]:
+        E = U @ V.conj().T - M
+        return np.linalg.norm(E) / size, E
+
+    return factored_descent(gradient, start, 0.4 / rank, tol)
+
+
 def hard_threshold(M: ndarray, fraction: float) -> ndarray:
     size, (rows, cols) = abs(M), (-1 - int(fraction * length) for length in M.shape)
     return M * (

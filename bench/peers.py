@@ -3,6 +3,7 @@
 import contextlib
 import importlib.util
 import io
+import warnings
 
 import factorflow as ff
 import numpy as np
@@ -90,6 +91,15 @@ def smurff(train: sp.coo_array, test: sp.coo_array) -> ndarray:
     return mean + np.array(
         [found[place] for place in zip(test.row.tolist(), test.col.tolist(), strict=True)]
     )
+
+
+def iterative_imputer(M: ndarray) -> ndarray:
+    from sklearn.experimental import enable_iterative_imputer  # noqa: F401
+    from sklearn.impute import IterativeImputer
+
+    # Two rounds are about as accurate as the default ten.
+    with warnings.catch_warnings(action="ignore"):
+        return IterativeImputer(max_iter=2).fit_transform(M)
 
 
 def rpca(M: ndarray, rank: int) -> ndarray:

@@ -74,3 +74,9 @@ def test_a_dominant_component_does_not_hide_the_weak_ones(dtype, top):
 def test_a_matrix_beyond_the_cache_is_as_accurate(values):
     M, best = with_values(values, 5, 2100, 1500)
     assert difference(ff.low_rank_approximation(M, 5).to_dense(), best) < 1e-9
+
+
+def test_a_start_on_other_singular_vectors_is_left():
+    start = np.eye(50)[:, 5:8]
+    fit = ff.low_rank_approximation(np.diag(np.arange(50.0, 0, -1)), 3, init=(start, start))
+    assert (fit.left**2).sum(0) == pytest.approx([50, 49, 48])

@@ -43,6 +43,17 @@ def test_a_call_repeats_and_its_result_is_frozen_and_picklable(solve):
         fit.status = "converged"
 
 
+@pytest.mark.filterwarnings("ignore::factorflow.ConvergenceWarning")
+@pytest.mark.parametrize("max_iter", range(4))
+def test_a_warm_start_on_noisy_data_may_end_at_any_point(max_iter):
+    M = hide_entries(L + 3 + 0.1 * normal(L.shape), 0.2)
+    for solver in (ff.matrix_completion, ff.robust_pca):
+        fit = solver(M)
+        assert np.allclose(
+            solver(M, init=fit, max_iter=max_iter).to_dense(), fit.to_dense(), atol=0.1
+        )
+
+
 def test_a_callback_sees_each_iteration_and_can_stop(solve):
     seen = []
     fit = solve(callback=lambda it: seen.append(it) or it.n_iter == 3)

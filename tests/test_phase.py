@@ -395,3 +395,25 @@ def test_without_faint_entries_the_twins_are_ambiguous(options, is_complex):
     A, x = two_bright_entries(0, 0, is_complex)
     with pytest.warns(ff.ConvergenceWarning, match="ambiguous"):
         ff.phase_retrieval(A, amplitude=abs(A @ x), init=x, **options)
+
+
+def test_twins_are_found_whatever_the_scale_of_the_columns():
+    for seed in range(10):
+        A, x = two_bright_entries(0, seed, True)
+        A[:, 1] *= 0.5 + seed
+        with pytest.warns(ff.ConvergenceWarning, match="ambiguous"):
+            ff.phase_retrieval(A, amplitude=abs(A @ x))
+
+
+@pytest.mark.parametrize("seed", [18, 108, 166])
+def test_a_fit_that_replaces_its_twin_is_checked_in_turn(seed):
+    A = np.random.default_rng(seed).choice([-1.0, 1], (100, 8))
+    with pytest.warns(ff.ConvergenceWarning, match="ambiguous"):
+        ff.phase_retrieval(A, amplitude=abs(A[:, 0] + 0.6 * A[:, 1]))
+
+
+def test_short_signals_under_gaussian_rows_have_no_twins(rng):
+    for _ in range(50):
+        A, x = rng.normal(size=(12, 2)), rng.normal(size=2)
+        y = abs(abs(A @ x) + 0.05 * np.linalg.norm(x) * rng.normal(size=12))
+        assert ff.phase_retrieval(A, amplitude=y).converged

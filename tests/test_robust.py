@@ -192,3 +192,18 @@ def test_each_column_of_a_noisy_table_is_held_to_its_own_noise(noise_follows_uni
     assert fit.noise_std == pytest.approx(np.sqrt(np.mean(level**2)), rel=0.3)
     value, std = fit.predict(*np.indices(L.shape), return_std=True)
     assert 0.5 < np.sqrt(np.mean(((value - L) / std) ** 2)) < 2
+
+
+def test_new_rows_in_their_own_units_are_split_as_the_fitted_ones(planted):
+    unit = np.geomspace(1e-2, 1e2, 200)[:, None]
+    M = add_outliers(planted(200, 40, 3) + 0.05 * normal((200, 40), rng=1), 0.04, 20) * unit
+    fit = ff.robust_pca(M)
+    assert abs((fit.fold_in(M).to_dense() - fit.to_dense()) / unit).max() < 0.2
+
+
+@pytest.mark.parametrize("noise", [0, 0.01])
+def test_complex_data_with_a_real_left_factor_keeps_its_rank(noise):
+    L = normal((200, 3)) @ normal((3, 40), complex=True, rng=1)
+    fit = ff.robust_pca(L + noise * normal(L.shape, complex=True, rng=2))
+    assert fit.rank == 3
+    assert difference(fit.to_dense(), L) < max(noise, 1e-8)

@@ -75,3 +75,36 @@ def test_a_table_of_low_rank_keeps_it(shape, rank, condition, noise, planted):
     L = planted(*shape, rank, condition=condition, rng=rank)
     M = hide_entries(L + noise * normal(shape, rng=99), 0.2, rng=5)
     assert ff.matrix_completion(M, max_iter=200).rank == rank
+
+
+@pytest.mark.parametrize(("cols", "rank", "share"), [(10, 7, 0.2), (6, 4, 0.2), (5, 4, 0.1)])
+def test_gaps_that_exact_relations_determine_are_filled_exactly(cols, rank, share, planted):
+    L = planted(500, cols, rank, condition=3)
+    M = hide_entries(L, share, rng=1)
+    fit, determined = ff.matrix_completion(M), np.isnan(M).sum(1) <= cols - rank
+    assert fit.rank == rank
+    assert np.median(abs(fit.to_dense() - L)[np.isnan(M) & determined[:, None]]) < 1e-8
+
+
+def decaying(rows, cols, rate):
+    return normal((rows, cols), rng=1) @ (normal((cols, cols), rng=2) * rate ** np.c_[:cols])
+
+
+@pytest.mark.parametrize(
+    ("shift", "turn", "options"),
+    [
+        (1e4, np.asarray, {"offsets": False}),
+        (1e6 * np.arange(10), np.transpose, {}),
+        (1e8 * np.arange(10), np.transpose, {}),
+    ],
+)
+def test_large_means_do_not_hide_the_rest(shift, turn, options):
+    M, truth = hide_entries(decaying(600, 10, 0.75), 0.2), decaying(600, 10, 0.75)
+    plain = difference(ff.matrix_completion(M).to_dense(), truth)
+    shifted = turn(ff.matrix_completion(turn(M + shift), **options).to_dense()) - shift
+    assert difference(shifted, truth) < 1.6 * plain
+
+
+def test_close_relations_between_columns_are_not_blurred():
+    truth = decaying(600, 20, 0.6)
+    assert difference(ff.matrix_completion(hide_entries(truth, 0.2)).to_dense(), truth) < 3e-3

@@ -65,8 +65,10 @@ py::dict describe(RobustResult& result) {
   py::dict answer = to_dict(result);
   answer["limits"] = py::make_tuple(to_array(std::move(result.limits.rows)),
                                     to_array(std::move(result.limits.cols)));
-  answer["gains"] =
-      py::make_tuple(to_array(std::move(result.row_gain)), to_array(std::move(result.col_gain)));
+  answer["gains"] = result.row_gain.size() == 0
+                        ? py::object(py::none())
+                        : py::make_tuple(to_array(std::move(result.row_gain)),
+                                         to_array(std::move(result.col_gain)));
   answer["kept_share"] = result.kept_share;
   return answer;
 }
@@ -94,7 +96,8 @@ py::dict separate_matrix(const py::object& source, std::optional<int> feature_ax
 }
 
 py::dict fold_in_robustly(const py::tuple& source, const Gains& gains, const Doubles& right,
-                          const Doubles& right_limits, double size, const py::object& settings) {
+                          const Doubles& right_limits, double size, bool rows_differ_in_units,
+                          const py::object& settings) {
   Session session(settings);
   const Observations observations(source);
   const Matrix basis = to_matrix(right);
@@ -102,7 +105,7 @@ py::dict fold_in_robustly(const py::tuple& source, const Gains& gains, const Dou
   RobustResult result;
   session.run(4 * observations.count(), [&] {
     result = separate_new_rows(*residuals_of(observations, gains), basis, limits, size,
-                               session.controls().tol);
+                               rows_differ_in_units, session.controls().tol);
   });
   return describe(result);
 }

@@ -81,7 +81,7 @@ class GramPlan {
              group * kWidth, block});
       }
     }
-    const auto& tiles =
+    const auto tiles =
         complex ? kLastTiles<2>[(size - 1) % kWidth / 2] : kLastTiles<1>[(size - 1) % kWidth];
     steps_.push_back({tiles[last > 0 ? 2 : 0], last * kWidth, std::max<Index>(last - 1, 0)});
     for (Index block = 0; block + 1 < last; block += 2)
@@ -276,7 +276,11 @@ class Solver {
     const Index size = size_, own = triangle(size);
     // Where the data leave a direction open, the prior has to stand clear of their rounding.
     const V observations = counts_ * (rows_.complex ? 2.0 : 1.0);
-    const V noise = max(p_.noise / weights_, observations < double(size) ? broadcast(1e-11) : V{});
+    V explained{};  // by the unknowns, within their prior; far below 1 beside large offsets
+    for (Index a = 0; a < size; ++a)
+      explained += data_[packed(a, a)] / p_.prior_precision[packed(a, a)];
+    const V floor = min(1e-9 * explained, broadcast(1e-11));
+    const V noise = max(p_.noise / weights_, observations < double(size) ? floor : V{});
     for (Index e = 0; e < own; ++e)
       system_[e] = data_[e] + spread_[e] + noise * p_.prior_precision[e];
     // Solving for the change keeps the rounding of the inverse out of the answer.

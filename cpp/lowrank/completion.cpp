@@ -39,9 +39,12 @@ CompletionResult complete(Samples& samples, const MatrixRequest& request) {
     job.units.energy = 1;
     job.model->noise = 1e-300;
     job.model->sweep(Spread::kNone);
+    ambiguity = find_ambiguity(job);
     estimate = job.model->estimate();
   } else if (automatic) {
     complete_automatically(job);
+    if (!job.is_table && !job.monitor.halted()) ambiguity = find_ambiguity(job);
+    if (ambiguity && complete_as_table(job, std::nullopt)) ambiguity.reset();
     estimate = job.model->estimate();
     centre_factors(estimate);
     if (!request.psd) {
@@ -56,6 +59,7 @@ CompletionResult complete(Samples& samples, const MatrixRequest& request) {
     }
   } else {
     estimate = complete_as_published(job);
+    if (!job.monitor.halted()) ambiguity = find_ambiguity(job);
   }
 
   // What is reported is the misfit of the estimate itself, in the user's units.
@@ -79,7 +83,6 @@ CompletionResult complete(Samples& samples, const MatrixRequest& request) {
   result.noise = request.noise.value_or(
       job.is_exact() && !job.is_table ? 0 : std::sqrt(noise) * job.units.common);
 
-  if (!ambiguity && !job.monitor.halted() && !job.is_table) ambiguity = find_ambiguity(job);
   const double residual = std::sqrt(error / job.units.user_energy);
   const std::string summary =
       job.is_table ? format(

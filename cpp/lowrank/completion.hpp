@@ -56,9 +56,8 @@ void complete_automatically(Completion& completion);
 // determine it, and it shows no sign of `suspected_rank` or one above it. Returns whether it did.
 bool complete_as_table(Completion& completion, std::optional<Index> suspected_rank);
 
-// When to try that: before the rank grows, and after a fit that cannot be trusted.
+// Before the rank grows.
 bool table_is_worth_a_try(const Completion& completion);
-bool has_run_out_of_entries(const Completion& completion);
 
 // The rank to anneal at, if the entries are so few that what looks like noise may be a failure to
 // fit. Annealing starts afresh, ends with `converge`, and keeps the old model unless it does

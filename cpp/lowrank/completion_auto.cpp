@@ -32,8 +32,7 @@ class Fitter {
       add_components(request_.rank ? most_ : affordable(kFirstRank));
     }
     fit();
-    if (job_.is_table || (has_run_out_of_entries(job_) && complete_as_table(job_, std::nullopt)))
-      return;
+    if (job_.is_table) return;
     // A halt or a pruning may have left the beliefs without covariances.
     if (model().rows.covariances.cols() == 0 || model().cols.covariances.cols() == 0)
       job_.monitor.count_passes(model().sweep(Spread::kUsual));
@@ -48,7 +47,9 @@ class Fitter {
     slack_ = 1;
     if (job_.is_table) return;
     drop_idle_offsets();
-    const auto is_open = [&] { return !job_.is_table && !job_.is_exact(); };
+    const auto is_open = [&] {
+      return !job_.is_table && !job_.is_exact() && !job_.monitor.halted();
+    };
     if (is_open() && model().squared_error <= 100 * job_.exact_error()) fit_and_grow();
     if (std::exchange(anneals_later_, false) && is_open()) anneal(job_, [&] { converge(); });
     if (is_open() && cut_short_) fit_and_grow();
@@ -132,7 +133,7 @@ class Fitter {
     for (converge(); !is_exact() && may_grow() && job_.monitor.may_continue(); converge()) {
       if (table_is_worth_a_try(job_) && complete_as_table(job_, model().layout.rank + 1)) return;
       ++growths_;
-      if (job_.is_nearly_exact()) nearly_exact_rank_ = model().layout.rank;
+      if (job_.relative(model().squared_error) < 1e-9) nearly_exact_rank_ = model().layout.rank;
       resumed_ = false;
       add_components(affordable(std::max<Index>(4, model().layout.rank / 2)));
     }
@@ -160,7 +161,7 @@ class Fitter {
       m.noise = std::max(m.likely_noise(), least_noise_);
       m.learn_priors();
       const Index lost = m.prune(negligible());
-      if (lost) noise_at_last_loss_ = m.noise;
+      if (lost) noise_at_last_loss_ = std::max(m.noise, before);
       if (is_exact() && !lost) return;
       const double fall = std::abs(std::log(m.noise / before));
       slow = fall < 0.05 ? slow + 1 : 0;

@@ -8,13 +8,10 @@ namespace ff {
 bool table_is_worth_a_try(const Completion& job) {
   const double rank = job.model->layout.rank, features = job.coverage.features(),
                seen = job.coverage.entries_in_a_record();
+  const bool is_closing_in =
+      job.relative(job.model->squared_error) < 1e-3 && job.coverage.complete_records() > 2 * rank;
+  if (is_closing_in) return false;
   return rank >= 0.4 * features || (rank > 8 && std::pow(features - seen, 3) < seen * square(rank));
-}
-
-bool has_run_out_of_entries(const Completion& job) {
-  if (job.monitor.halted()) return false;
-  return job.is_nearly_exact() ? job.coverage.oversampling(job.model->layout.rank + 1) <= 1
-                               : job.model->used_share() >= Variational::kMostUsed;
 }
 
 bool complete_as_table(Completion& job, std::optional<Index> suspected_rank) {
@@ -53,7 +50,7 @@ bool complete_as_table(Completion& job, std::optional<Index> suspected_rank) {
   of_features.covariances.setZero(of_records.covariances.rows(), features.count);
   model.squared_error = model.exact_squared_error();
   model.error_is_exact = job.is_table = true;
-  job.step(3);
+  job.monitor.count_passes(3);
   return true;
 }
 

@@ -207,8 +207,8 @@ std::optional<std::string> find_ambiguity(Completion& job) {
   }
   const bool regularised = job.request.method.name == "auto";
   if (!exact && regularised) {
-    const double used = model.used_share();
-    if (used < Variational::kMostUsed) return std::nullopt;
+    const double used = model.variance / model.noise / samples.size();
+    if (used < 0.62) return std::nullopt;
     return format(
         "a fit of rank %td uses up %.0f%% of the entries, over 62%%, so its misfit of %.3g may be "
         "a wrong local minimum rather than noise; observe more entries, or lower the rank",
@@ -244,7 +244,9 @@ std::optional<std::string> find_ambiguity(Completion& job) {
   // Parts that are linked too weakly to be determined also take long to fit.
   const bool quick = job.monitor.iterations() <= 40 && core.entries > 2 * needed &&
                      job.request.start != Start::kGiven;
-  if (quick || returns_after_a_kick(job, unknowns)) return std::nullopt;
+  if (quick || job.coverage.complete_records() > 2 * unknowns)
+    return std::nullopt;  // Those fix the span.
+  if (returns_after_a_kick(job, unknowns)) return std::nullopt;
   return format(
       "other matrices of rank %td fit the entries as well (misfit %.3g): some rows and columns are "
       "linked to the rest by too few; observe more",

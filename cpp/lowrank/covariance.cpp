@@ -60,13 +60,16 @@ std::optional<Covariance> Covariance::of(const Lines& records, Index features, b
     total.col(1) += values.colwise().squaredNorm().transpose();
   });
   const Eigen::ArrayXd own = counts.head(features).max(1);
-  if (has_mean) self.mean = sums.col(0).head(features).array() / own;
-  const Eigen::ArrayXd variances =
-      sums.col(1).head(features).array() / own - self.mean.array().square();
+  const Vector mean = sums.col(0).head(features).array() / own;
+  const Eigen::ArrayXd variances = sums.col(1).head(features).array() / own - mean.array().square();
   const double usual = variances.mean();
   if (!(usual > 0)) return std::nullopt;
   self.prior_ = (counts.head(features) > 0).select(variances.max(1e-6 * usual), usual);
   self.matrix = self.prior_.asDiagonal();
+  if (has_mean)
+    self.mean = mean;
+  else
+    self.matrix += mean * mean.transpose();
   for (Index j = 0; j < features; ++j) {
     if (variances[j] > 1e-6 * usual) self.varying_.push_back(j);
   }
@@ -75,8 +78,8 @@ std::optional<Covariance> Covariance::of(const Lines& records, Index features, b
 
 // With the precision P, the gaps g of a centred record x have the covariance (P_gg)^-1, and the
 // mean
-// -(P_gg)^-1 (P x)_g. Returns the squared change, in units of the statistical error.
-double Covariance::step() {
+// -(P_gg)^-1 (P x)_g. Returns whether the change was well within the statistical error.
+bool Covariance::step() {
   const Index size = mean.size();
   const Matrix precision = Math::inverse(matrix, 0);
   const Matrix sums = sum_over_blocks([&](Matrix& values, const Matrix& seen, Matrix& total) {
@@ -96,22 +99,26 @@ double Covariance::step() {
   });
   const Vector shift = sums.col(size).head(size) * (has_mean_ / count_);
   Matrix next = sums.topLeftCorner(size, size) - count_ * shift * shift.transpose();
-  next.diagonal() += prior_records() * prior_;
-  next /= count_ + prior_records();
+  // A ridge keeps the matrix from fitting its own noise. It must not blur a close relation between
+  // features, so it stays below a share of what the others leave unexplained.
+  next /= count_;
+  next.diagonal().array() += (std::min(1.0, 10 * size / count_) / count_ * prior_.array())
+                                 .min(0.3 / size / precision.diagonal().array())
+                                 .max(1e-12 * prior_.array());
   const Matrix change = Math::times(precision, Matrix(next - matrix));
   mean += shift;
   matrix = next;
-  return change.cwiseProduct(change.transpose()).sum() * count_ / square(size);
+  return change.cwiseProduct(change.transpose()).sum() * count_ < 0.02 * square(size);
 }
 
 bool Covariance::fit(Monitor& monitor, std::optional<Index> suspected) {
-  double change = INFINITY;
-  for (int steps = 0; steps < 200 && change > 0.02; ++steps) {
-    change = step();
+  bool settled = false;
+  for (int steps = 0; steps < 200 && !settled; ++steps) {
+    settled = step();
     monitor.count_passes(1);
-    if (suspected && has_gap(*suspected)) return false;
+    if (suspected && (has_gap(*suspected) || is_nearly_singular())) return false;
   }
-  return !suspected || !(has_flat_tail() || is_nearly_singular());
+  return !suspected || !has_flat_tail();
 }
 
 // Of directions left out, for a low rank to be worth having.
@@ -120,15 +127,13 @@ Index Covariance::shortest_tail() const {
   return std::ceil(std::clamp(gaps_in_a_record, 1.0, std::max(2.0, varying_.size() / 5.0)));
 }
 
-// The prior then hides how exact the data may be.
+// Whether exact relations between the features settle a good part of the gaps.
 bool Covariance::is_nearly_singular() const {
   const Vector units = prior_(varying_).cwiseSqrt().cwiseInverse();
   const Vector values =
       Math::hermitian_eigen(units.asDiagonal() * matrix(varying_, varying_) * units.asDiagonal())
           .values;
-  const double complete_share = records_->entries() / count_ / mean.size();
-  return (values.array() < 2 * prior_records() / count_ / std::pow(complete_share, 3)).count() >=
-         std::max<Index>(shortest_tail(), 2);
+  return 2 * (values.array() < 1e-5).count() >= shortest_tail();
 }
 
 // In units of what the others leave unexplained of each feature, noise of any pattern is about

@@ -26,9 +26,7 @@ class Covariance {
 
   template <class Body>
   Matrix sum_over_blocks(const Body& body) const;
-  double step();
-  // Imagined ones, of independent features, which keep the matrix from fitting its own noise.
-  double prior_records() const { return std::min(1.0, 10 * mean.size() / count_); }
+  bool step();
   Index shortest_tail() const;
   bool is_nearly_singular() const;
   bool has_gap(Index least_rank) const;

@@ -15,6 +15,20 @@ class Coverage {
   double features() const { return std::min(samples_.rows.count, samples_.cols.count); }
   double entries_in_a_record() const { return samples_.rows.entries() / records(); }
 
+  // Those that hold every feature.
+  Index complete_records() const {
+    const Lines& lines = samples_.rows.count >= samples_.cols.count ? samples_.rows : samples_.cols;
+    Index count = 0;
+    for (Index line = 0; line < lines.count; ++line) {
+      if (lines.entries_of(line) < features()) continue;
+      std::vector<bool> seen(features());  // An entry may be repeated.
+      for (Index e = lines.starts[line]; e < lines.starts[line + 1]; ++e)
+        seen[lines.others[e]] = true;
+      count += std::find(seen.begin(), seen.end(), false) == seen.end();
+    }
+    return count;
+  }
+
   // Real numbers observed, for each degree of freedom.
   double oversampling(Index rank) const {
     return samples_.size() / std::max(1.0, freedom(samples_.rows.count, samples_.cols.count, rank,

@@ -22,7 +22,7 @@ RobustResult separate(Residuals& data, const MatrixRequest& request, FeatureAxis
 
 // Further rows against a fit's right factor and column limits; `size` is that of its entries.
 RobustResult separate_new_rows(Residuals& data, const Matrix& right, const Vector& right_limits,
-                               double size, double tol);
+                               double size, bool rows_differ_in_units, double tol);
 
 // One separation's state, in units where a typical entry is 1.
 struct Separation {

@@ -3,11 +3,12 @@
 #include <cmath>
 
 #include "lowrank/robust_step.hpp"
+#include "lowrank/robust_units.hpp"
 
 namespace ff {
 
 RobustResult separate_new_rows(Residuals& data, const Matrix& right, const Vector& right_limits,
-                               double size, double tol) {
+                               double size, bool rows_differ_in_units, double tol) {
   constexpr int kClipFrom = 2, kClipUntil = 12, kMaxPasses = 200;
   using Math = Algebra<double>;
   const Index rank = right.cols();
@@ -17,6 +18,12 @@ RobustResult separate_new_rows(Residuals& data, const Matrix& right, const Vecto
   const Matrix none(data.rows, 0), basis = right / std::sqrt(size),
                                    inverse = Math::inverse(Math::inner(basis, basis));
   const double exact = std::max(tol / 2, 4 * data.precision);
+
+  Vector gains = Vector::Ones(data.rows);
+  if (rows_differ_in_units) {
+    gains = gains_towards(0.52, data.cuts({none, Matrix(data.cols, 0)}, kAboveSize).rows);
+    data.rescale(gains, Vector::Ones(data.cols));
+  }
 
   Matrix left = Matrix::Zero(data.rows, rank);
   Limits limits{Vector::Constant(data.rows, INFINITY), right_limits / (kReportingMargin * size)};
@@ -62,7 +69,9 @@ RobustResult separate_new_rows(Residuals& data, const Matrix& right, const Vecto
   const double kept = std::max(1.0, Separation::tally(sums.rows, kKept).sum());
   result.report.residual = std::sqrt(Separation::tally(sums.rows, kEnergy).sum() / kept);
   result.kept_share = kept / data.rows / data.cols;
-  result.factors = Factors::of<double>(left * std::sqrt(size), right);
+  result.factors =
+      Factors::of<double>(gains.cwiseInverse().asDiagonal() * left * std::sqrt(size), right);
+  result.row_gain = data.row_gain, result.col_gain = data.col_gain;
   result.limits.rows = (kReportingMargin * limits.rows).cwiseMax(100 * exact) * size;
   return result;
 }

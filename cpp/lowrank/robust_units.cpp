@@ -35,20 +35,23 @@ Vector gains_for(const Vector& sizes, const Vector& counts, bool are_features) {
   if (quantile(values, 1 - tail) < (are_features ? 8 : 5) * middle &&
       quantile(values, 0.02 + tail) > middle / 50)
     return Vector::Ones(sizes.size());
-  return known.select(sizes.array().max(middle / 2).min(2 * middle) / sizes.array(), 1)
-      .max(1e-30)
-      .min(1e30);
+  return known.select(gains_towards(middle, sizes), 1);
 }
 
 double strength(const Vector& gains) { return gains.array().log().abs().mean(); }
 
 }  // namespace
 
+Vector gains_towards(double usual, const Vector& sizes) {
+  const auto size = sizes.array();
+  return (size > 0).select(size.max(usual / 2).min(2 * usual) / size, 1).max(1e-30).min(1e30);
+}
+
 void even_out_entries(Separation& job, FeatureAxis features) {
   if (features == FeatureAxis::kNone || !may_be_uneven(job)) return;
   // Uneven columns make the rows look uneven too, so the worse side goes first.
   for (int round = 0; round < 3; ++round) {
-    const Limits sizes = job.data.cuts({job.left, job.right}, 0.6);
+    const Limits sizes = job.data.cuts({job.left, job.right}, kAboveSize);
     Vector rows = gains_for(sizes.rows, job.observed.rows, features == FeatureAxis::kRows),
            cols = gains_for(sizes.cols, job.observed.cols, features == FeatureAxis::kColumns);
     if (strength(rows) + strength(cols) == 0) return;

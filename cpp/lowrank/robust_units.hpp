@@ -6,6 +6,12 @@
 
 namespace ff {
 
+// The size of a line is the magnitude that this share of its entries exceed: 0.52 deviations.
+constexpr double kAboveSize = 0.6;
+
+// Gains that bring sizes within a factor of 2 of `usual`.
+Vector gains_towards(double usual, const Vector& sizes);
+
 // From the sizes of the entries. Call it at rank 0.
 void even_out_entries(Separation& job, FeatureAxis features);
 

@@ -28,12 +28,22 @@ class Search {
   Factors solve(double tol, const Factors* start) {
     std::optional<Run> run;
     if (op_.coarse() && !problem_.psd && !start) run = by_way_of(*op_.coarse(), tol);
-    if (!run) run = converge(op_, tol, start ? Dense(start->right_as<Scalar>()) : Dense());
+    if (!run) run = converge(op_, tol, start ? disturbed(start->right_as<Scalar>(), tol) : Dense());
     while (lock_strong_components(*run, tol)) run = converge(op_, tol);
     return factors(*run);
   }
 
  private:
+  // Lanczos would never leave a start made of other singular vectors.
+  Dense disturbed(const Dense& start, double tol) {
+    Dense vectors = Algebra<Scalar>::basis_for(start);
+    const double size = monitor_.may_continue() ? std::min(0.1, 1e4 * tol) : 0;
+    vectors +=
+        size * as_matrix<Scalar>(random_vector(vectors.size() * kParts<Scalar>, random_).data(),
+                                 vectors.rows(), vectors.cols());
+    return vectors;
+  }
+
   // After one exact pass from the coarse vectors, the Krylov space need supply only a small
   // correction, and coarse products are enough for that. They miss less of it than they did of the
   // vectors. The correction takes a full block, so it pays only across a clear gap.

@@ -39,11 +39,6 @@ class Variational {
   double best_relaxation() const;
   Spread cheapest_spread() const;
 
-  // The share of the observed numbers that the fit spends on its parameters. Above `kMostUsed`, a
-  // wrong minimum can pass for noise.
-  double used_share() const { return variance / noise / samples_.size(); }
-  static constexpr double kMostUsed = 0.62;
-
   void learn_priors();
   // The most likely noise, given the last sweep.
   double likely_noise() const;

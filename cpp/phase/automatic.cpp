@@ -16,6 +16,10 @@ namespace {
 // few minima that two starts may meet in one. Only a search shows that there is nothing better.
 int starts_needed(const Model& model, const Signal& signal) {
   const Census census = signal.census(model);
+  // Data that take a few values can be fitted exactly in part, with the rest passing for outliers.
+  if (signal.mass < 0.95 * signal.observed_count &&
+      has_dominant_entries(model, model.plain, signal))
+    return 8;
   if (signal.residual < 1e-5 || is_exact(model, signal)) return 1;
   if (census.spare() < 40) return 16;
   const bool crowded = census.crowding() > (model.width() == 1 ? 0.45 : 0.6);
@@ -34,7 +38,8 @@ class Search {
     ++starts;
     const double rejected = 1 - signal.mass / signal.observed_count;
     // Rejecting rows always lowers the misfit, so it has to lower it by a lot.
-    const double score = signal.census(model).noise(signal.residual) * std::exp(10 * rejected);
+    const double misfit = std::max(signal.residual, 10 * signal.goal(model).residual);
+    const double score = signal.census(model).noise(misfit) * std::exp(10 * rejected);
     // Heavy noise splits a minimum into several, about as far apart as the misfit is large.
     const double gap = x_.size() ? model.distance(signal.x, x_) : INFINITY;
     const bool near =
@@ -173,12 +178,15 @@ class Route {
 
   // The verdict on a credible fit, which first gives way to its twin if that is better.
   Verdict decide(const Geometry& geometry, Signal& signal, bool isolated, double scatter) {
-    if (std::optional<Twin> twin = isolated ? find_twin(model_, geometry, signal) : std::nullopt) {
-      if (!twin->fits_better) return doubt_for_twin(signal);
+    for (int swaps = 0; isolated; ++swaps) {
+      std::optional<Twin> twin = find_twin(model_, geometry, signal);
+      if (!twin) break;
+      if (!twin->fits_better || swaps > 0) return doubt_for_twin(signal);
       signal.x = std::move(twin->x);
       descend(model_, geometry, {&signal}, {});
       measure(model_, {&signal});
       finish(model_, geometry, {&signal}, Descent().iterations);
+      isolated = is_isolated(model_, geometry, signal);
       scatter = 0;
     }
     return accept(model_, geometry, signal, isolated, scatter);

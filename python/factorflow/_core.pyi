@@ -153,6 +153,7 @@ def separate_new_rows(
     right: Floats,
     limits: Floats,
     size: float,
+    rows_differ_in_units: bool,
     settings: Settings,
     /,
 ) -> dict[str, Any]: ...

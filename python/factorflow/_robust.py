@@ -96,7 +96,7 @@ def robust_pca(
             **fields,
             _limits=(_capped(row_limits), col_limits),
             _data=data,
-            _gains=answer["gains"][:: -1 if transposed else 1] if len(answer["gains"][0]) else None,
+            _gains=answer["gains"] and answer["gains"][:: -1 if transposed else 1],
             _share=answer["kept_share"],
         )
     )
@@ -115,6 +115,8 @@ class _RealQuestion(Question):
         self, axes: Axes, dtype: np.dtype[Any], rank: int | None, *args: Any, **options: Any
     ) -> None:
         self.user = Question(axes, dtype, rank, *args, **options)
+        # Once known: the largest singular value that noise could give, and the relative misfit.
+        self.noise_edge, self.misfit = np.inf, 1.0
         self.parts = 1 + (dtype.kind == "c")
         vars(self).update(vars(self.user))
         self.axes = Axes((axes.matrix_shape[0], axes.matrix_shape[1] * self.parts))
@@ -131,14 +133,20 @@ class _RealQuestion(Question):
         if self.parts == 1:
             return real
         left, right = real["left"], real["right"][0::2] - 1j * real["right"][1::2]
-        rank = self.user.rank or -(-left.shape[1] // 2)
         (q_left, r_left), (q_right, r_right) = np.linalg.qr(left), np.linalg.qr(right)
         u, s, vh = np.linalg.svd(r_left @ r_right.conj().T, full_matrices=False)
+        # The real rank is twice the complex one, unless the left factor is partly real.
+        chance = self.noise_edge or 100 * self.misfit * s.max(initial=0)
+        rank = self.user.rank or max(-(-len(s) // 2), int((s > chance).sum()))
         root = np.sqrt(s[:rank])
         return {"left": q_left @ u[:, :rank] * root, "right": q_right @ vh[:rank].conj().T * root}
 
     def user_fields(self, answer: dict[str, Any]) -> dict[str, Any]:
         rows, cols = self.user.axes.matrix_shape
+        self.misfit = max(answer["report"]["residual"], float(np.finfo(self.dtype).eps))
+        self.noise_edge = (
+            2 * answer["noise"] * (rows**0.5 + cols**0.5) / answer["kept_share"] ** 0.5
+        )
         fields = self.fields(answer) | {
             "_axes": self.user.axes,
             "row_offset": np.zeros(rows, self.user.dtype),

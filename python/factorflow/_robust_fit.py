@@ -1,5 +1,6 @@
 """What robust PCA returns."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self, TypeAlias
@@ -48,12 +49,19 @@ class RobustFit(MatrixFit):
         )
         left, right = _with_gains(*to_real(self.left, self.right), self._gains)
         gains = self._gains and (np.ones(table.axes.shape[0]), self._gains[1])
-        size = sum(_rms(u) * _rms(v) for u, v in zip(left.T, right.T, strict=True))
+        rows_differ = self._gains is not None and bool(np.mean(self._gains[0] != 1) > 0.2)
+        size = math.hypot(*(_rms(u) * _rms(v) for u, v in zip(left.T, right.T, strict=True)))
         size += self.noise_std / self._noise_unit()
         right = _checks.doubles(right.T)
         settings = Settings(tol=default_tol(_checks.is_single(self.left.dtype)))
         answer = _core.separate_new_rows(
-            as_real(table).for_core(), gains, right, self._limits[1], size or 1.0, settings
+            as_real(table).for_core(),
+            gains,
+            right,
+            self._limits[1],
+            size or 1.0,
+            rows_differ,
+            settings,
         )
         left = answer["factors"][0].reshape(len(right), table.axes.shape[0]).T
         if np.iscomplexobj(self.left):
@@ -67,7 +75,7 @@ class RobustFit(MatrixFit):
             n_passes=answer["report"]["n_passes"],
             _limits=limits,
             _data=table,
-            _gains=gains,
+            _gains=answer["gains"],
             _share=answer["kept_share"],
             _seen=None,
         )
