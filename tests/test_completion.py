@@ -257,3 +257,10 @@ def test_noise_adds_nothing_to_the_rank(is_complex, planted):
     L = planted(400, 400, 10, complex=is_complex)
     M = hide_entries(L + 0.3 * normal(L.shape, complex=is_complex, rng=3), 0.5)
     assert ff.matrix_completion(M).rank == 10
+
+
+@pytest.mark.parametrize("shape", [(9, 9), (17, 70), (70, 17), (200, 12)])
+def test_identical_rows(shape, rng):
+    for _ in range(20):
+        M = np.tile(rng.integers(0, 8, shape[1]), (shape[0], 1))
+        assert difference(ff.matrix_completion(M).to_dense(), M) < 1e-9

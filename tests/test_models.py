@@ -154,3 +154,8 @@ def test_single_index_says_why_it_cannot_answer():
         ff.single_index(A, A @ x, (np.tanh, np.cos))
     with pytest.raises(ValueError, match="from 0 to 1"):
         ff.single_index(A, A @ x, noise="bernoulli")
+
+
+def test_a_matrix_beyond_the_range_of_its_type_is_refused():
+    with pytest.raises(ValueError, match="range of single precision"):
+        ff.matrix_sensing(np.ones((3, 1, 1), "float32"), np.full(3, 1e59), 1)

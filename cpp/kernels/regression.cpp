@@ -60,12 +60,14 @@ void gram_tile(const Chunk& shared, Index stride, Index first, Index block, bool
   });
 }
 
+using Tile = void (*)(const Chunk&, Index, Index, Index, bool, double*);
+
 // By the number of rows, in steps of `Parts`.
 template <int Parts>
 constexpr auto kLastTiles = []<int... I>(std::integer_sequence<int, I...>) {
-  return std::array{std::array{gram_tile<(I + 1) * Parts, 1, Parts, false>,
-                               gram_tile<(I + 1) * Parts, 2, Parts, false>,
-                               gram_tile<(I + 1) * Parts, 2, Parts, true>}...};
+  return std::array<std::array<Tile, 3>, sizeof...(I)>{std::array{
+      gram_tile<(I + 1) * Parts, 1, Parts, false>, gram_tile<(I + 1) * Parts, 2, Parts, false>,
+      gram_tile<(I + 1) * Parts, 2, Parts, true>}...};
 }(std::make_integer_sequence<int, kWidth / Parts>());
 
 // The tiles that cover a Gram matrix of one size, and where each packed entry ends up.
@@ -81,7 +83,7 @@ class GramPlan {
              group * kWidth, block});
       }
     }
-    const auto tiles =
+    const auto& tiles =
         complex ? kLastTiles<2>[(size - 1) % kWidth / 2] : kLastTiles<1>[(size - 1) % kWidth];
     steps_.push_back({tiles[last > 0 ? 2 : 0], last * kWidth, std::max<Index>(last - 1, 0)});
     for (Index block = 0; block + 1 < last; block += 2)
@@ -106,7 +108,7 @@ class GramPlan {
 
  private:
   struct Step {
-    void (*tile)(const Chunk&, Index, Index, Index, bool, double*);
+    Tile tile;
     Index first, block;
   };
   std::vector<Step> steps_;

@@ -150,10 +150,10 @@ void update_side(const Layout& layout, const Lines& lines, Side& side, const Sid
   }
 
   // Unknowns may differ in size by many orders, so invert the correlations rather than the
-  // covariances.
-  const Vector sizes =
-      (side.prior_covariance.diagonal().array() + 1e-26 * side.prior_mean.array().square() + 1e-60)
-          .rsqrt();
+  // covariances. Rounding can leave a variance of zero slightly negative.
+  const Vector sizes = (side.prior_covariance.diagonal().array().abs() +
+                        1e-26 * side.prior_mean.array().square() + 1e-60)
+                           .rsqrt();
   Matrix correlation = sizes.asDiagonal() * side.prior_covariance * sizes.asDiagonal();
   correlation.diagonal().setOnes();
   const Matrix precision =

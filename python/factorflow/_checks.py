@@ -9,13 +9,14 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 Array = NDArray[Any]
 Floats = NDArray[np.float64]
 
 _COMPUTED = {np.dtype(t) for t in ("float32", "float64", "complex64", "complex128")}
 _READ_AS_IS = _COMPUTED | {np.dtype(t) for t in ("bool", "int8", "uint8", "int16", "uint16")}
+_LARGEST_SINGLE = float(np.finfo(np.float32).max)
 
 
 def is_instance(value: object, module: str, name: str) -> bool:
@@ -133,17 +134,20 @@ def flat(array: Array, is_complex: bool = False) -> Floats:
     return doubles(array, is_complex).reshape(-1).view(np.float64)
 
 
-def unflat(values: Floats, dtype: DTypeLike) -> Array:
+def unflat(values: Floats, dtype: np.dtype[Any]) -> Array:
     """The inverse of `flat`, in the precision of `dtype`."""
-    dtype = np.dtype(dtype)
-    if dtype.itemsize == (8 if dtype.kind == "c" else 4):
-        limit = np.finfo(np.float32).max
-        if values.size and max(values.max(), -values.min()) > limit:
-            raise ValueError(
-                f"the answer exceeds {limit:.1e}, the range of {dtype}; pass double-precision input"
-            )
-        return values.astype(np.float32).view(dtype)
-    return values.view(dtype)
+    if not is_single(dtype):
+        return values.view(dtype)
+    within_single_range(abs(values).max(initial=0))
+    return values.astype(np.float32).view(dtype)
+
+
+def within_single_range(size: float) -> None:
+    if size > _LARGEST_SINGLE:
+        raise ValueError(
+            f"the answer exceeds {_LARGEST_SINGLE:.1e}, the range of single precision; "
+            "pass double-precision input"
+        )
 
 
 def computed_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:

@@ -146,6 +146,9 @@ class Question:
         def offset(values: Floats, size: int) -> Array:
             return _checks.unflat(values, self.dtype) if len(values) else np.zeros(size, self.dtype)
 
+        if self.is_single:  # Each factor may be within range, and their product not.
+            left, right = (abs(factor).max(initial=0) for factor in answer["factors"][:2])
+            _checks.within_single_range(left * right)
         row_offset, col_offset = map(offset, answer["factors"][2:], self.axes.matrix_shape)
         return {
             **answer["report"],
