@@ -8,6 +8,7 @@ import numpy as np
 import numpy_signals as baseline
 import peers
 from factorflow.diagnostics import relative_error
+from factorflow.methods import GD, MethodLike
 from factorflow.synthetic import normal
 from measure import Case
 from skimage.data import camera
@@ -197,13 +198,13 @@ def phase_methods(wide: bool) -> Iterator[Case]:
 
 
 def model_cases(
-    name: str, ours: partial, rival: partial, error: partial, methods: tuple[str, ...]
+    name: str, ours: partial, rival: partial, error: partial, methods: tuple[MethodLike, ...]
 ) -> Iterator[Case]:
     """`rival(False)` is the published descent, and `rival(True)` an expert's L-BFGS."""
     published = {"NumPy published": partial(rival, False)}
     yield Case(name, ours, published | {"NumPy L-BFGS": partial(rival, True)}, error)
     for method in methods:
-        yield Case(f"{name} {method}", partial(ours, method=method), published, error)
+        yield Case(f"{name} {getattr(method, 'name', method)}", partial(ours, method=method), published, error)
 
 
 DESCENTS = ("gd", "perturbed-gd", "trust-region")
@@ -252,5 +253,5 @@ def models(wide: bool) -> Iterator[Case]:
             partial(ff.single_index, A, y),
             partial(baseline.logistic, A, y),
             signal_error(x, "none"),
-            wide * ("gd",),
+            wide * (GD(step=1),),  # as long as the rival's
         )

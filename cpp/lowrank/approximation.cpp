@@ -65,8 +65,8 @@ MatrixResult approximate(const Operator& op, const MatrixRequest& request) {
                           }) / energy));
   } else {
     // The spectral start would be the answer, so the default is a random one; the eigensolver
-    // only sets the step, and afterwards tells a minimum from a saddle.
-    Factors best = spectral_factors(op, rank, request.psd, 1e-6, monitor, random.fork());
+    // only sets the step, and tells the minimum from a saddle.
+    Factors best = spectral_factors(op, rank, request.psd, std::min(tol / 4, 1e-6), monitor, random.fork());
     best.scale(op.gain);
     MatrixRequest start = request;
     if (start.start == Start::kAuto) start.start = Start::kRandom;
@@ -74,13 +74,17 @@ MatrixResult approximate(const Operator& op, const MatrixRequest& request) {
     factors = starting_factors(start, best, 1 / op.gain, random, top);
     with_field(op.complex, [&]<class S>(S) {
       const DataTerm term = whole_term<S>(op, energy, request.psd, monitor);
-      // The misfit left at the answer is not noise, so the stop is on the steps alone.
-      descend_on_factors({term, request.psd, op.precision, {-1, 1, 1e3 * tol}, to_user},
-                         request.method, top, factors, monitor, random.fork());
       Factors gradient = factors;
       double loss = 0, least = 0;
-      residual = term(factors, gradient, loss).residual;
       term(best, gradient, least);
+      // The misfit left at the answer is not noise, so the stop is at the minimum, or on the steps.
+      const double size = std::sqrt(std::max(0.0, energy - 2 * least));
+      const auto is_minimum = [&](const Factors& at, double misfit) {
+        return square(misfit) - 2 * least / energy < square(tol) + 200 * op.precision && distance(at, best) < tol * size;
+      };
+      descend_on_factors({term, request.psd, op.precision, {-1, 1, 1e3 * tol}, to_user, is_minimum},
+                         request.method, top, factors, monitor, random.fork());
+      residual = term(factors, gradient, loss).residual;
       if (loss > least + 1e-6 * (energy / 2 - least) + 100 * op.precision * energy) {
         ambiguity = format(
             "descent stopped at a saddle point with a misfit of %.3g, where the best is %.3g; "

@@ -137,13 +137,12 @@ Misfit descend_on_factors(const FactoredProblem& problem, const Method& method, 
   return with_field(factors.complex, [&]<class S>(S) {
     Descent<S> descent(problem, method, top, factors);
     Vector x = join(factors, problem.psd);
-    const Misfit misfit = iterate(descent.rule(random), x, problem.goal, monitor,
-                                  [&](const Vector& now, double residual) {
-                                    return monitor.step(residual, [&] {
-                                      split(now, problem.psd, factors);
-                                      return problem.to_user(factors).snapshot();
-                                    });
-                                  });
+    const Observer observer = [&](const Vector& now, double residual) {
+      const auto current = [&]() -> const Factors& { return split(now, problem.psd, factors), factors; };
+      return monitor.step(residual, [&] { return problem.to_user(current()).snapshot(); }) &&
+             !(problem.is_answer && problem.is_answer(current(), residual));
+    };
+    const Misfit misfit = iterate(descent.rule(random), x, problem.goal, monitor, observer);
     split(x, problem.psd, factors);
     return misfit;
   });

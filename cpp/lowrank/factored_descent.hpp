@@ -15,6 +15,7 @@ struct FactoredProblem {
   double precision;
   Goal goal;
   std::function<Factors(Factors)> to_user;
+  std::function<bool(const Factors&, double residual)> is_answer = {};  // optional; stops early
 };
 
 // Runs "gd", "regularized-gd", "projected-gd", "scaled-gd", "perturbed-gd" or "trust-region" from

@@ -86,7 +86,7 @@ class Search {
   bool iterate(Run& run, const Operator& source, double tol) {
     if (!monitor_.may_continue()) return false;
     // Early estimates of the gap are poor.
-    const double most = run.started() ? 3 + monitor_.passes() / 4 : INFINITY;
+    const double most = run.started() ? 5 + monitor_.passes() / 4 : INFINITY;
     const Index passes = std::lround(std::min(run.passes_needed(tol), most));
     for (Index pass = 0; pass < passes; ++pass) {
       run.multiply(source);

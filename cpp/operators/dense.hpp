@@ -17,6 +17,8 @@ struct MatrixView {
   bool column_major = false;
 };
 
+constexpr Index kCachedBytes = 12 << 20;  // A matrix of this size stays in the L3 cache.
+
 enum class Preparation {
   kNone,     // for a product or two: nothing is checked or scaled
   kSurvey,   // one pass that checks the entries and finds their scale

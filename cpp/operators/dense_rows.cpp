@@ -4,7 +4,6 @@ namespace ff {
 namespace {
 
 constexpr Index kBlockBytes = 128 << 10;  // this block and the next must share the L2 cache
-constexpr Index kCachedBytes = 12 << 20;  // within the L3 cache, prefetching only slows a sweep
 
 }  // namespace
 
@@ -57,7 +56,7 @@ void DenseRows<T>::sweep(const Sweep& sweep) const {
   const Index block_rows =
       std::clamp<Index>(kBlockBytes / row_bytes / 4 * 4, count > 4 ? 8 : 4, count > 4 ? 64 : 256);
   const Index tasks = tasks_for(sweep, count), block_stride = round_up(block_rows, kPadding);
-  const bool prefetch = rows * row_bytes > kCachedBytes;
+  const bool prefetch = rows * row_bytes > kCachedBytes;  // Otherwise it only slows a sweep.
 
   Workspace& space = workspaces_.local();
   T* vectors = space.vectors.at_least(has_input ? bundle : 0);

@@ -74,6 +74,8 @@ class Operator {
 
   // Single rows, as `length()` numbers.
   virtual bool has_rows() const { return false; }
+  // Whether reading a few of them costs little beside a pass.
+  virtual bool has_cheap_rows() const { return has_rows(); }
   virtual void read_row(Index /*row*/, double* /*out*/) const {}
 
   // sum_i weight_i |A_ij|^2 by real component; `weight` may be null. Estimated unless overridden.

@@ -42,7 +42,7 @@ double LateThreshold::guess(const Vector& x, const Loss& loss) {
 
 Sums LateThreshold::gradient(const Vector& x, Loss loss, int slot, double factor,
                              Vector& gradient) {
-  const bool fused = op_.has_rows();
+  const bool fused = op_.has_cheap_rows();
   const Index rows = op_.rows, width = x.size() / op_.cols;
   products_.resize(width * rows);
   moduli_.resize(rows);
