@@ -204,7 +204,12 @@ def model_cases(
     published = {"NumPy published": partial(rival, False)}
     yield Case(name, ours, published | {"NumPy L-BFGS": partial(rival, True)}, error)
     for method in methods:
-        yield Case(f"{name} {getattr(method, 'name', method)}", partial(ours, method=method), published, error)
+        yield Case(
+            f"{name} {getattr(method, 'name', method)}",
+            partial(ours, method=method),
+            published,
+            error,
+        )
 
 
 DESCENTS = ("gd", "perturbed-gd", "trust-region")

@@ -108,3 +108,18 @@ def test_large_means_do_not_hide_the_rest(shift, turn, options):
 def test_close_relations_between_columns_are_not_blurred():
     truth = decaying(600, 20, 0.6)
     assert difference(ff.matrix_completion(hide_entries(truth, 0.2)).to_dense(), truth) < 3e-3
+
+
+def test_error_bars_of_many_records_in_any_order():
+    truth = decaying(9000, 6, 0.75)
+    M = hide_entries(truth, 0.2)
+    fit = ff.matrix_completion(M)
+    rows, cols = np.random.default_rng(0).permutation(np.argwhere(np.isnan(M))).T
+    std = fit.predict(rows, cols, return_std=True)[1]
+    covariance = np.cov(truth.T)
+    for k in range(0, len(rows), 500):
+        gaps = np.flatnonzero(np.isnan(M[rows[k]]))
+        doubt = np.linalg.inv(np.linalg.inv(covariance)[np.ix_(gaps, gaps)]).diagonal()
+        assert np.hypot(std[k], fit.noise_std) == pytest.approx(
+            doubt[gaps == cols[k]][0] ** 0.5, rel=0.1
+        )

@@ -126,9 +126,11 @@ py::dict complete_matrix(const py::tuple& source, const py::object& question,
 }
 
 // Beliefs about new rows, with the columns held fixed; their pattern; and their relative misfit.
-py::tuple fold_in(const py::tuple& source, const py::object& beliefs, const py::object& settings) {
+py::tuple fold_in(const py::tuple& source, const py::object& beliefs, bool with_covariances,
+                  const py::object& settings) {
   const Observations observations(source);
   Side rows = side_of(beliefs.attr("rows")), cols = side_of(beliefs.attr("cols"));
+  rows.keeps_covariances = with_covariances;
   const Vector scale = to_vector(beliefs.attr("scale").cast<Doubles>());
   const Matrix centre = to_matrix(beliefs.attr("centre").cast<Doubles>());
   const double noise = beliefs.attr("noise").cast<double>();

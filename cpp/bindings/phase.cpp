@@ -67,7 +67,7 @@ Doubles power_steps(const Operand& operand, const Doubles& weights, const Double
                     const py::object& settings) {
   Session session(settings);
   Vector x = to_vector(start);
-  session.run(operand.work, [&] {
+  session.run(operand.work * std::min<Index>(session.controls().max_iter, 3), [&] {
     Monitor monitor(session.controls());
     x = power_iteration(*operand.build(Preparation::kNone), weights.data(), std::move(x), 0, 0,
                         monitor)

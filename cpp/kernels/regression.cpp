@@ -314,7 +314,7 @@ class Solver {
       const Index row = first + lane;
       for (Index a = 0; a < size; ++a)
         p_.means[row * size + a] = numbers(theta_)[a * kWidth + lane];
-      for (Index e = 0; e < own; ++e)
+      for (Index e = 0; p_.covariances && e < own; ++e)
         p_.covariances[row * own + e] = numbers(system_)[e * kWidth + lane];
       for (int k = 0; k < kScores; ++k) p_.scores[row * kScores + k] = scores[k][lane];
     }

@@ -27,7 +27,7 @@ struct Regression {
   double relaxation;                           // the change in the means is multiplied by this
   const double* weights;                       // by row
   double* means;                               // by row; read, then replaced
-  double* covariances;                         // by row
+  double* covariances;                         // by row; may be null
   double* scores;                              // by row: kScores numbers
 };
 // Over a row's entries: squared errors, posterior variances, and squared changes of the fit.

@@ -66,7 +66,8 @@ MatrixResult approximate(const Operator& op, const MatrixRequest& request) {
   } else {
     // The spectral start would be the answer, so the default is a random one; the eigensolver
     // only sets the step, and tells the minimum from a saddle.
-    Factors best = spectral_factors(op, rank, request.psd, std::min(tol / 4, 1e-6), monitor, random.fork());
+    Factors best =
+        spectral_factors(op, rank, request.psd, std::min(tol / 4, 1e-6), monitor, random.fork());
     best.scale(op.gain);
     MatrixRequest start = request;
     if (start.start == Start::kAuto) start.start = Start::kRandom;
@@ -80,7 +81,8 @@ MatrixResult approximate(const Operator& op, const MatrixRequest& request) {
       // The misfit left at the answer is not noise, so the stop is at the minimum, or on the steps.
       const double size = std::sqrt(std::max(0.0, energy - 2 * least));
       const auto is_minimum = [&](const Factors& at, double misfit) {
-        return square(misfit) - 2 * least / energy < square(tol) + 200 * op.precision && distance(at, best) < tol * size;
+        return square(misfit) - 2 * least / energy < square(tol) + 200 * op.precision &&
+               distance(at, best) < tol * size;
       };
       descend_on_factors({term, request.psd, op.precision, {-1, 1, 1e3 * tol}, to_user, is_minimum},
                          request.method, top, factors, monitor, random.fork());

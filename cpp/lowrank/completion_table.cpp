@@ -42,6 +42,7 @@ bool complete_as_table(Completion& job, std::optional<Index> suspected_rank) {
   model.noise = noise;
   model.adopt(start);
   Side &of_records = wide ? model.cols : model.rows, &of_features = wide ? model.rows : model.cols;
+  model.rows.keeps_covariances = wide;  // The fit can find a row's again from its pattern.
   of_records.prior_covariance.setIdentity();
   if (offsets) of_records.prior_covariance(rank, rank) = 1e-12 * noise;
   // The second solve removes the rounding of the first.

@@ -149,9 +149,9 @@ bool Covariance::has_gap(Index least_rank) const {
   return false;
 }
 
-// Whether the lowest fifth of the spectrum is no wider than sampling makes that of even noise.
+// Whether the lower half of the spectrum is no wider than sampling makes that of even noise.
 bool Covariance::has_flat_tail() const {
-  const Index tail = std::ssize(varying_) / 5;
+  const Index tail = std::ssize(varying_) / 2;
   if (tail < 3) return false;
   const Vector values = Math::hermitian_eigen(matrix(varying_, varying_)).values.tail(tail);
   const double pairs = count_ * square(records_->entries() / count_ / mean.size());

@@ -138,7 +138,9 @@ Misfit descend_on_factors(const FactoredProblem& problem, const Method& method, 
     Descent<S> descent(problem, method, top, factors);
     Vector x = join(factors, problem.psd);
     const Observer observer = [&](const Vector& now, double residual) {
-      const auto current = [&]() -> const Factors& { return split(now, problem.psd, factors), factors; };
+      const auto current = [&]() -> const Factors& {
+        return split(now, problem.psd, factors), factors;
+      };
       return monitor.step(residual, [&] { return problem.to_user(current()).snapshot(); }) &&
              !(problem.is_answer && problem.is_answer(current(), residual));
     };

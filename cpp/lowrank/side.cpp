@@ -161,7 +161,7 @@ void update_side(const Layout& layout, const Lines& lines, Side& side, const Sid
   const Vector packed_precision = pack_symmetric(precision),
                pull = Math::times(precision, side.prior_mean);
 
-  side.covariances.resize(triangle(size), side.count());
+  side.covariances.resize(triangle(size), side.keeps_covariances ? side.count() : 0);
   side.scores.resize(kScores, side.count());
   const double entry_cost =
       4 * lines.parts() + entries / 8.0 + (spread == Spread::kOwn ? entries / 4.0 : 0);
@@ -170,7 +170,8 @@ void update_side(const Layout& layout, const Lines& lines, Side& side, const Sid
         lines.view(range),
         {size, table.data(), features.stride(), spreads.data(), spread == Spread::kOwn ? padded : 0,
          packed_precision.data(), pull.data(), noise, relaxation, &side.weights[range.begin],
-         side.means.col(range.begin).data(), side.covariances.col(range.begin).data(),
+         side.means.col(range.begin).data(),
+         side.keeps_covariances ? side.covariances.col(range.begin).data() : nullptr,
          side.scores.col(range.begin).data()});
   });
 }

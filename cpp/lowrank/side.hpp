@@ -18,10 +18,11 @@ struct Layout {
 };
 
 struct Side {
-  bool uses_offset = false;  // if not, the offset in theta stays 0
-  Matrix means;              // a column for each line
-  Matrix covariances;        // packed, likewise; empty after a change of variables
-  Vector weights;            // precision of each line's noise, relative to the common one
+  bool uses_offset = false;       // if not, the offset in theta stays 0
+  bool keeps_covariances = true;  // They take rank / 2 times the room of the means.
+  Matrix means;                   // a column for each line
+  Matrix covariances;             // packed, likewise; empty after a change of variables
+  Vector weights;                 // precision of each line's noise, relative to the common one
   Vector prior_mean;
   Matrix prior_covariance;
 

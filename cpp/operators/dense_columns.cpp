@@ -40,7 +40,9 @@ void DenseColumns<T>::sweep(const Sweep& sweep) const {
   const Index columns = std::ssize(sweep.columns), width = sweep.rank * parts();
   const Index count = columns * width, entry_bytes = parts() * bytes_of(view_.storage);
   const bool has_input = sweep.columns[0].x, has_output = sweep.columns[0].out;
-  const Index band = round_up(std::min((has_input && has_output ? 1 : 4) * kRunBytes / entry_bytes, rows), kPadding),
+  const Index band = round_up(
+                  std::min((has_input && has_output ? 1 : 4) * kRunBytes / entry_bytes, rows),
+                  kPadding),
               stride = parts() * band;
   const Index tasks =
       std::min(tasks_for(sweep, count), round_up(ceil_div(rows, band), team_size()));

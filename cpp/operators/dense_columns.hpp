@@ -16,7 +16,9 @@ class DenseColumns : public RowOperator {
   void sweep(const Sweep& sweep) const override;
   // A few rows at a time would use a sliver of each page.
   std::optional<Subsets> subsets(Index, double) const override { return std::nullopt; }
-  bool has_cheap_rows() const override { return rows * length() * bytes_of(view_.storage) <= kCachedBytes; }
+  bool has_cheap_rows() const override {
+    return rows * length() * bytes_of(view_.storage) <= kCachedBytes;
+  }
   void read_row(Index row, double* out) const override;
   Vector column_energy(const double* weight, Random&) const override;
 

@@ -12,6 +12,10 @@ from . import _checks, _core
 from ._checks import Array, Floats
 from ._controls import Settings
 
+Pattern = tuple[Array, Array]  # where each row starts, and the columns
+
+_BATCH = 4096
+
 
 @dataclass(frozen=True)
 class Side:
@@ -19,7 +23,7 @@ class Side:
 
     uses_offset: bool
     means: Floats
-    covariances: Floats  # packed triangles: one for each line, or one for all
+    covariances: Floats  # packed triangles: one for each line, one for all, or none kept
     weights: Floats
     prior_mean: Floats
     prior_covariance: Floats
@@ -80,7 +84,29 @@ class Beliefs:
             np.zeros((len(right), parts)),
         )
 
-    def std(self, rows: Array, cols: Array) -> Floats:
+    def std(self, rows: Array, cols: Array, seen: Pattern | None) -> Floats:
+        if len(self.rows.covariances) or seen is None:
+            return self._std(rows, cols)
+        # A row's covariance follows from its pattern. Some thousands at a time bound the memory.
+        result, order = np.empty(len(rows)), np.argsort(rows, kind="stable")
+        lines, firsts = np.unique(rows[order], return_index=True)
+        for k, part in enumerate(np.split(order, firsts[_BATCH::_BATCH]) if len(rows) else ()):
+            own = lines[k * _BATCH : (k + 1) * _BATCH]
+            places = np.where(rows[part] < 0, -1, own.searchsorted(rows[part]))
+            result[part] = self._of_rows(own.clip(0), seen)._std(places, cols[part])
+        return result
+
+    def _of_rows(self, rows: Array, seen: Pattern) -> "Beliefs":
+        starts, counts = seen[0][rows], seen[0][rows + 1] - seen[0][rows]
+        owners = np.arange(len(rows)).repeat(counts)
+        cols = seen[1][np.arange(len(owners)) + (starts - counts.cumsum() + counts)[owners]]
+        zeros = self._complex(np.zeros(len(owners) * self.centre.shape[1]))
+        source = (len(rows), len(self.scale)), owners, cols.astype(np.int64), zeros, True
+        blank = replace(self, rows=self.rows.at(rows[:0])[0])
+        found = Side(**_core.fold_in(source, blank, True, Settings())[0])
+        return replace(self, rows=replace(found, means=self.rows.means[rows]))
+
+    def _std(self, rows: Array, cols: Array) -> Floats:
         (row_side, i), (col_side, j) = self.rows.at(rows), self.cols.at(cols)
         variance = _core.variances(row_side, col_side, self.centre.shape[1], i, j, Settings())
         return np.sqrt(variance + self.unseen_variance) * np.where(

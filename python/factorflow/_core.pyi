@@ -121,7 +121,7 @@ def sense(
     /,
 ) -> dict[str, Any]: ...
 def fold_in(
-    source: _Source, beliefs: Beliefs, settings: Settings, /
+    source: _Source, beliefs: Beliefs, with_covariances: bool, settings: Settings, /
 ) -> tuple[dict[str, Any], tuple[Array, Array], float]: ...
 def variances(
     rows: Side, cols: Side, parts: int, i: Array, j: Array, settings: Settings, /

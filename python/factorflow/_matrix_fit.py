@@ -7,14 +7,12 @@ from typing import Any, Literal, Self, overload
 import numpy as np
 
 from . import _checks, _core, kernels
-from ._beliefs import Beliefs, Side
+from ._beliefs import Beliefs, Pattern, Side
 from ._checks import Array, Floats
 from ._controls import Settings
 from ._entries import Labels
 from ._results import Fit
 from ._table import Axes, Table, read_new_rows
-
-Pattern = tuple[Array, Array]  # where each row starts, and the columns
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -104,7 +102,7 @@ class MatrixFit(Fit):
         )
         if not return_std:
             return values.reshape(shape)[()]  # type: ignore[no-any-return]
-        std = self._beliefs.std(i, j).astype(values.real.dtype)
+        std = self._beliefs.std(i, j, self._seen).astype(values.real.dtype)
         return values.reshape(shape)[()], std.reshape(shape)[()]
 
     def top(self, rows: Any, k: int) -> tuple[Array, Array]:
@@ -152,7 +150,7 @@ class MatrixFit(Fit):
         )
 
     def _regress(self, table: Table, beliefs: Beliefs) -> Self:
-        found, seen, residual = _core.fold_in(table.for_core(), beliefs, Settings())
+        found, seen, residual = _core.fold_in(table.for_core(), beliefs, False, Settings())
         rows = Side(**found)
         left, row_offset = beliefs.coordinates(rows, self.right, self.col_offset)
         return self._for_rows(

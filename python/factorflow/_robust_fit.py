@@ -8,10 +8,10 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 
 from . import _checks, _core
-from ._beliefs import Beliefs
+from ._beliefs import Beliefs, Pattern
 from ._checks import Array, Floats
 from ._controls import Settings, default_tol
-from ._matrix_fit import MatrixFit, Pattern
+from ._matrix_fit import MatrixFit
 from ._real_form import as_real, in_rows, oriented, to_real
 from ._table import Table, read_new_rows
 
