@@ -79,6 +79,14 @@ def test_noise_and_error_bars_are_calibrated(noise, is_complex, planted):
     assert np.mean(abs(value - L) ** 2 / std**2) == pytest.approx(1, abs=0.2)
 
 
+def test_error_bars_of_new_rows_are_calibrated(is_complex, planted):
+    L = planted(700, 60, 4, complex=is_complex)
+    M = hide_entries(L + 0.05 * normal(L.shape, complex=is_complex, rng=1), 0.5)
+    new = ff.matrix_completion(M[:500]).fold_in(M[500:])
+    value, std = new.predict(np.arange(200)[:, None], np.arange(60), return_std=True)
+    assert np.mean(abs(value - L[500:]) ** 2 / std**2) == pytest.approx(1, abs=0.2)
+
+
 def test_pure_noise_has_rank_zero():
     assert ff.matrix_completion(hide_entries(normal((80, 60)), 0.5, rng=1)).rank == 0
 
