@@ -87,6 +87,17 @@ def test_error_bars_of_new_rows_are_calibrated(is_complex, planted):
     assert np.mean(abs(value - L[500:]) ** 2 / std**2) == pytest.approx(1, abs=0.2)
 
 
+@pytest.mark.parametrize("noise", [0, 0.05])
+def test_a_new_row_unlike_the_others_gets_wider_error_bars(noise, is_complex, planted):
+    L = planted(302, 200, 4, complex=is_complex)
+    L[-1] += normal(200, complex=is_complex, rng=2)
+    M = hide_entries(L + noise * normal(L.shape, complex=is_complex, rng=1), 0.5)
+    new = ff.matrix_completion(M[:300]).fold_in(M[300:])
+    std = new.predict([[0], [1]], np.arange(200), return_std=True)[1]
+    assert std[0].max() < noise + 1e-6
+    assert np.median(std[1]) == pytest.approx(1, abs=0.25)
+
+
 def test_pure_noise_has_rank_zero():
     assert ff.matrix_completion(hide_entries(normal((80, 60)), 0.5, rng=1)).rank == 0
 

@@ -127,6 +127,16 @@ double regress_new_rows(Samples& samples, const Layout& layout, Side& rows, Side
   // The second solve removes the rounding of the first.
   for (int solve = 0; solve < 2; ++solve)
     update_side(layout, samples.rows, rows, cols, noise, shared ? Spread::kUsual : Spread::kOwn);
+  for (Index row = 0; row < rows.count(); ++row) {
+    const double count = samples.rows.entries_of(row) * layout.parts, spare = count - layout.size();
+    if (spare < 3) continue;
+    // The row's noise, the columns' own uncertainty, and the rounding of the score.
+    const double expected = noise * spare + 1e-13 * count +
+                            std::max(0.0, rows.scores(kVariance, row) - noise * layout.size()),
+                 excess = rows.scores(kSquaredError, row) - expected;
+    if (excess > 4 * std::sqrt(2 / spare) * expected)
+      rows.weights[row] = noise / (noise + excess / spare * count / spare);
+  }
   const double energy = energies.dot(sizes);
   return energy > 0
              ? std::sqrt(squared_errors(layout, samples.cols, cols, rows).dot(sizes) / energy)

@@ -21,7 +21,8 @@ struct CompletionResult : MatrixResult {
 CompletionResult complete(Samples& samples, const MatrixRequest& request);
 
 // Replaces the beliefs in `rows` by those for the rows of `samples`, which it rescales, under the
-// same prior and with the columns held fixed. Returns the relative misfit.
+// same prior and with the columns held fixed. A row that fits worse than chance allows is left
+// with a weight below 1. Returns the relative misfit.
 double regress_new_rows(Samples& samples, const Layout& layout, Side& rows, Side& cols,
                         const Vector& scale, const Matrix& centre, double noise);
 

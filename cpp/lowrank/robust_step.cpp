@@ -28,8 +28,9 @@ void Levels::update(const Matrix& sums, const Vector& observed) {
   of_line.resize(observed.size());
   parallel_ranges(observed.size(), kVectorGrain / 8, [&](Range r) {
     const auto count = observed.segment(r.begin, r.size()).array();
-    of_line.segment(r.begin, r.size()) = (count > 0).select(
-        (logs.segment(r.begin, r.size()).array() / count * std::log(2)).exp(), 0);
+    // An empty line gets 0, by a product: Eigen does not vectorise what is inside a select.
+    of_line.segment(r.begin, r.size()) =
+        count.min(1) * (logs.segment(r.begin, r.size()).array() / count.max(1) * std::log(2)).exp();
   });
   std::vector<double> sample;
   for (Index line = 0, step = observed.size() / 512 | 1; line < observed.size(); line += step) {

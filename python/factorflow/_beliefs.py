@@ -46,6 +46,9 @@ class Beliefs:
     unseen_variance: float
     scale: Floats
     centre: Floats
+    unexplained: Floats | None = (
+        None  # by new row: the variance that the columns cannot account for
+    )
 
     @classmethod
     def around(cls, left: Array, right: Array, noise_std: float, share: float) -> "Beliefs":
@@ -84,16 +87,28 @@ class Beliefs:
             np.zeros((len(right), parts)),
         )
 
+    def for_new(self, rows: Side) -> "Beliefs":
+        excess = self.noise * self.centre.shape[1] * (1 / rows.weights - 1)
+        return replace(self, rows=rows, unexplained=excess)
+
     def std(self, rows: Array, cols: Array, seen: Pattern | None) -> Floats:
+        variance = self._variance(rows, cols, seen) + self.unseen_variance
+        if self.unexplained is not None:
+            weights = np.where(cols < 0, 1, self.cols.weights[cols])
+            variance += np.where(rows < 0, 0, self.unexplained[rows] / weights)
+        return np.sqrt(variance) * np.where(cols < 0, np.median(self.scale), self.scale[cols])
+
+    def _variance(self, rows: Array, cols: Array, seen: Pattern | None) -> Floats:
         if len(self.rows.covariances) or seen is None:
-            return self._std(rows, cols)
+            (row_side, i), (col_side, j) = self.rows.at(rows), self.cols.at(cols)
+            return _core.variances(row_side, col_side, self.centre.shape[1], i, j, Settings())
         # A row's covariance follows from its pattern. Some thousands at a time bound the memory.
         result, order = np.empty(len(rows)), np.argsort(rows, kind="stable")
         lines, firsts = np.unique(rows[order], return_index=True)
         for k, part in enumerate(np.split(order, firsts[_BATCH::_BATCH]) if len(rows) else ()):
             own = lines[k * _BATCH : (k + 1) * _BATCH]
             places = np.where(rows[part] < 0, -1, own.searchsorted(rows[part]))
-            result[part] = self._of_rows(own.clip(0), seen)._std(places, cols[part])
+            result[part] = self._of_rows(own.clip(0), seen)._variance(places, cols[part], None)
         return result
 
     def _of_rows(self, rows: Array, seen: Pattern) -> "Beliefs":
@@ -105,13 +120,6 @@ class Beliefs:
         blank = replace(self, rows=self.rows.at(rows[:0])[0])
         found = Side(**_core.fold_in(source, blank, True, Settings())[0])
         return replace(self, rows=replace(found, means=self.rows.means[rows]))
-
-    def _std(self, rows: Array, cols: Array) -> Floats:
-        (row_side, i), (col_side, j) = self.rows.at(rows), self.cols.at(cols)
-        variance = _core.variances(row_side, col_side, self.centre.shape[1], i, j, Settings())
-        return np.sqrt(variance + self.unseen_variance) * np.where(
-            cols < 0, np.median(self.scale), self.scale[cols]
-        )
 
     def _complex(self, numbers: Floats) -> Array:
         return numbers.view(complex) if self.centre.shape[1] == 2 else numbers

@@ -158,7 +158,7 @@ class MatrixFit(Fit):
             left,
             row_offset,
             residual,
-            _own_beliefs=replace(self._beliefs, rows=rows),
+            _own_beliefs=self._beliefs.for_new(rows),
             _seen=seen,
         )
 
