@@ -10,9 +10,11 @@ std::optional<Index> annealing_rank(const Completion& job) {
   const Index rank =
       given.value_or(std::min<Index>(job.coverage.features(), model.layout.rank + 1));
   const double oversampling = job.coverage.oversampling_of_long_lines(rank);
-  if (oversampling > (given ? 4 : 3) || job.coverage.oversampling(rank) <= 1 ||
+  if (oversampling > (given ? 16 : 3) || job.coverage.oversampling(rank) <= 1 ||
       job.coverage.shows_covariance(rank))
     return std::nullopt;
+  // Long lines hold no wrong minimum. They can only be slow to finish a nearly exact fit.
+  if (job.coverage.has_long_lines() && model.noise > 1e-4) return std::nullopt;
   // A failure to fit leaves its misfit in a few lines.
   if (oversampling > 1.7 && model.layout.rank >= given.value_or(0) && !model.has_uneven_noise())
     return std::nullopt;
@@ -29,17 +31,22 @@ void anneal(Completion& job, const std::function<void()>& converge) {
   const double size = offsets ? 1 : job.units.energy / job.samples.size();
   Variational& model = job.model.emplace(job.samples, offsets && first.rows.uses_offset, offsets);
   model.grow(*rank, size, job.random);
-  model.noise = 0.1 * size;
+  // At this noise only the strongest direction can grow, so all lines come to agree on its sign.
+  model.noise = size * job.samples.rows.entries() /
+                std::sqrt(job.coverage.records() * job.coverage.features()) / *rank;
   for (int sweeps = 1; job.monitor.may_continue(); ++sweeps) {
     job.step(model.sweep(Spread::kOwn));
     const double error = model.squared_error / job.samples.size();
-    model.noise = std::min(0.99 * model.noise, 30 * error + 1e-30);
+    model.noise =
+        std::min((model.noise > 0.1 * size ? 0.98 : 0.99) * model.noise, 30 * error + 1e-30);
     if (job.is_nearly_exact() || (sweeps >= 30 && !(error < 2 * model.noise))) break;
   }
-  if (job.is_nearly_exact() || model.likely_noise() < 0.1 * first.noise) {
+  // With a component more than the first fit, it has to be far better.
+  if (job.is_nearly_exact() ||
+      model.likely_noise() < (job.request.rank ? 0.8 : 0.1) * first.noise) {
     model.learn_priors();
     converge();
-    if (job.is_exact() || model.noise < 0.3 * first.noise) return;
+    if (job.is_exact() || model.noise < (job.request.rank ? 0.8 : 0.3) * first.noise) return;
   }
   job.samples.rescale(Vector::Ones(centre.cols()), centre - job.units.centre);
   job.units.centre = centre;
