@@ -35,7 +35,8 @@ struct Completion {
   Random random;
   std::optional<Variational> model = {};
   Coverage coverage{samples};
-  bool is_table = false;  // the model is that of `complete_as_table`
+  bool is_table = false;             // the model is that of `complete_as_table`
+  double annealed_error = INFINITY;  // the squared error at which annealing ended
 
   double relative(double squared_error) const { return std::sqrt(squared_error / units.energy); }
   // The squared error at which the data count as exact.

@@ -207,6 +207,20 @@ std::optional<std::string> find_ambiguity(Completion& job) {
   }
   const bool regularised = job.request.method.name == "auto";
   if (!exact && regularised) {
+    if (job.request.rank && job.annealed_error < 0.1 * model.squared_error) {
+      return format(
+          "another matrix of rank %td fits far more closely than this misfit of %.3g, and the "
+          "entries are too few to tell whether it is fitting noise; observe more of them",
+          *job.request.rank, residual);
+    }
+    // Regions that disagree on a sign each fit well, and the weights excuse the lines between.
+    if (job.coverage.has_short_lines() && !job.coverage.shows_covariance(rank) &&
+        model.exact_squared_error() > 3 * model.noise * samples.size()) {
+      return format(
+          "most entries fit rank %td closely and a few do not, which with so few in each row and "
+          "column may be a wrong local minimum rather than noise; observe more entries",
+          rank);
+    }
     const double used = model.variance / model.noise / samples.size();
     if (used < 0.62) return std::nullopt;
     return format(

@@ -45,7 +45,10 @@ class Coverage {
     return entries / std::max(1.0, rank * (lines - rank));
   }
 
+  // Both of rows and of columns.
   bool has_long_lines() const { return entries_in_a_record() > 50; }
+  bool has_short_lines() const { return samples_.rows.entries() < 25 * features(); }
+
   bool is_ample(Index rank) const { return oversampling(rank + 1) > 3; }
 
   // Whether two features are seen together so often that their covariance is known, which leaves

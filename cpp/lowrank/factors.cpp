@@ -91,6 +91,12 @@ double distance(const Factors& a, const Factors& b) {
   return gap.balance(0).norm();
 }
 
+Vector kurtosis(const Matrix& columns) {
+  const Vector energy = columns.colwise().squaredNorm(),
+               fourth = columns.array().square().square().colwise().sum();
+  return columns.rows() * fourth.array() / (energy.array().square() + 1e-300);
+}
+
 double freedom(Index rows, Index cols, Index rank, bool complex, bool psd) {
   const double r = rank;
   if (psd) return complex ? 2 * r * rows - r * r : r * rows - r * (r - 1) / 2;

@@ -47,6 +47,9 @@ struct Factors {
 // |a - b| over the factor parts.
 double distance(const Factors& a, const Factors& b);
 
+// Of each column, about zero: 3 if it is normal, more if a few entries hold most of it.
+Vector kurtosis(const Matrix& columns);
+
 // Real degrees of freedom of a matrix of that rank.
 double freedom(Index rows, Index cols, Index rank, bool complex, bool psd);
 

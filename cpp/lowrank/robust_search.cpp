@@ -6,12 +6,6 @@ namespace ff {
 
 using Math = Algebra<double>;
 
-Vector kurtosis(const Matrix& columns) {
-  const Vector energy = columns.colwise().squaredNorm(),
-               fourth = columns.array().square().square().colwise().sum();
-  return columns.rows() * fourth.array() / (energy.array().square() + 1e-300);
-}
-
 ComponentSearch::ComponentSearch(const Separation& job, Index width, Random random)
     : left_(Matrix::Zero(job.data.rows, width)),
       right_(Matrix::Zero(job.data.cols, width)),

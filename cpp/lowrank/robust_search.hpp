@@ -7,9 +7,6 @@
 
 namespace ff {
 
-// Of each column, about zero: 3 if it is normal, more if a few entries hold most of it.
-Vector kurtosis(const Matrix& columns);
-
 class ComponentSearch {
  public:
   ComponentSearch(const Separation& job, Index width, Random random);
