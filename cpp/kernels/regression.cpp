@@ -160,7 +160,7 @@ class Solver {
         plan_(size_ + 1 + rows.complex, rows.complex),
         gram_((size_ + 2) * plan_.stride / kWidth),
         data_(plan_.places.size()),
-        spread_(round_up(entries_, kWidth)),
+        spread_(round_up(entries_, kLanes<float>)),
         system_(entries_),
         theta_(size_ + 1),
         right_(size_ + 1),
@@ -172,9 +172,13 @@ class Solver {
       const int lanes = std::min<Index>(kWidth, rows_.rows - first);
       for (int lane = 0; lane < lanes; ++lane) gather(first + lane, lane);
       if (rows_.complex) add_imaginary_parts();
-      if (p_.spreads && p_.spread_stride) gather_spreads(first, lanes);
+      if (p_.spreads && p_.spread_stride) {
+        p_.spread_storage == kFloat32 ? gather_spreads<float>(first, lanes)
+                                      : gather_spreads<double>(first, lanes);
+      }
       if (p_.spreads && p_.spread_stride == 0) {
-        for (Index e = 0; e < entries_; ++e) spread_[e] = counts_ * p_.spreads[e];
+        for (Index e = 0; e < entries_; ++e)
+          spread_[e] = counts_ * static_cast<const double*>(p_.spreads)[e];
       }
       solve(first, lanes);
     }
@@ -249,28 +253,31 @@ class Solver {
   }
 
   // A slice of the columns' spreads at a time, which the rows then find in the cache.
+  template <class T>
   void gather_spreads(Index first, int lanes) {
-    const Index vectors = ceil_div(entries_, kWidth), stride = p_.spread_stride;
+    constexpr int kEach = kLanes<T>;
+    const Index vectors = ceil_div(entries_, kEach), stride = p_.spread_stride;
     const std::int32_t* columns = rows_.columns;
     Index k = 0;
     const auto add = [&](auto count) FF_INLINE_LAMBDA {
       for (; k + count <= vectors; k += count) {
         for (int lane = 0; lane < lanes; ++lane) {
-          V totals[count()] = {};
+          Vec<T> totals[count()] = {};
           for (Index e = rows_.starts[first + lane], end = rows_.starts[first + lane + 1]; e < end;
                ++e) {
-            const double* source = p_.spreads + columns[e] * stride + k * kWidth;
+            const T* source = static_cast<const T*>(p_.spreads) + columns[e] * stride + k * kEach;
             unroll<count>([&](auto c)
-                              FF_INLINE_LAMBDA { totals[c] += load<double>(source + c * kWidth); });
+                              FF_INLINE_LAMBDA { totals[c] += load<T>(source + c * kEach); });
           }
-          unroll<count * kWidth>([&](auto e) FF_INLINE_LAMBDA {
-            numbers(spread_)[(k * kWidth + e) * kWidth + lane] = totals[e / kWidth][e % kWidth];
+          unroll<count * kEach>([&](auto e) FF_INLINE_LAMBDA {
+            numbers(spread_)[(k * kEach + e) * kWidth + lane] = totals[e / kEach][e % kEach];
           });
         }
       }
     };
     add(std::integral_constant<int, 8>());
     add(std::integral_constant<int, 3>());
+    add(std::integral_constant<int, 2>());
     add(std::integral_constant<int, 1>());
   }
 

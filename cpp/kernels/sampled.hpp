@@ -19,8 +19,9 @@ struct Regression {
   const double* features;
   Index feature_stride;
   // The covariance of f[0 .. size], added over an entry's parts: one for each column, or if the
-  // stride is 0 one for all. May be null.
-  const double* spreads;
+  // stride is 0 one for all, in double precision. May be null.
+  const void* spreads;
+  Storage spread_storage;
   Index spread_stride;
   const double *prior_precision, *prior_pull;  // the pull is the precision times the mean
   double noise;                                // the variance at weight 1

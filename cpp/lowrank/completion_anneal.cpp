@@ -25,8 +25,9 @@ std::optional<Index> annealing_rank(const Completion& job) {
   const std::optional<Index> given = job.request.rank;
   const Index rank = given.value_or(std::min<Index>(coverage.features(), model.layout.rank + 1));
   if (coverage.oversampling(rank) <= 1 || coverage.shows_covariance(rank)) return std::nullopt;
-  // Long lines hold no wrong minimum. They can only be slow to finish a nearly exact fit.
-  if (coverage.has_long_lines() && model.noise > 1e-4) return std::nullopt;
+  // Long lines, which a high rank implies, hold no wrong minimum. They can only be slow to finish
+  // a nearly exact fit.
+  if ((coverage.has_long_lines() || rank > 10) && model.noise > 1e-4) return std::nullopt;
   if (given && has_patch(model)) return rank;
   // Spare components lead out of most wrong minima, but a given rank has none.
   const double oversampling = coverage.oversampling_of_long_lines(rank);

@@ -104,7 +104,8 @@ void Features::write(const double* theta, double root_weight, double* out) const
   }
 }
 
-void Features::write_spread(const double* covariance, double weight, double* out) const {
+template <class T>
+void Features::write_spread(const double* covariance, double weight, T* out) const {
   const Index entries = triangle(layout_.size() + 1);
   if (layout_.size() == 0) return void(*out = 0);
   const Source* sources = spread_.data();
@@ -128,25 +129,36 @@ Buffer<double> Features::table(bool weighted) const {
   return table;
 }
 
+template <class T>
+Buffer<T> Features::spreads(Index stride) const {
+  Buffer<T> all(side_.count() * stride);
+  parallel_ranges(side_.count(), ceil_div(kVectorGrain, 2 * stride), [&](Range range) {
+    for (Index line = range.begin; line < range.end; ++line) {
+      std::fill_n(&all[(line + 1) * stride - 64 / sizeof(T)], 64 / sizeof(T), T(0));
+      write_spread(side_.covariances.col(line).data(), side_.weights[line], &all[line * stride]);
+    }
+  });
+  return all;
+}
+
 void update_side(const Layout& layout, const Lines& lines, Side& side, const Side& other,
                  double noise, Spread spread, double relaxation) {
-  const Index size = layout.size(), entries = triangle(size + 1), padded = round_up(entries, 8);
+  const Index size = layout.size(), entries = triangle(size + 1);
   const Features features(layout, other, side);
   const Buffer<double> table = features.table(true);
   if (spread == Spread::kOwn && other.covariances.size() == 0) spread = Spread::kUsual;
-  Buffer<double> spreads(spread == Spread::kOwn     ? other.count() * padded
-                         : spread == Spread::kUsual ? padded
-                                                    : 0);
-  if (spread == Spread::kUsual)
+  // Summing these is bound by the cache, and beside much noise their rounding does not count.
+  const bool single = spread == Spread::kOwn && noise > 1e-3;
+  const Index stride = round_up(entries, single ? 16 : 8);
+  Buffer<float> single_spreads;
+  Buffer<double> spreads;
+  if (single) {
+    single_spreads = features.spreads<float>(stride);
+  } else if (spread == Spread::kOwn) {
+    spreads = features.spreads<double>(stride);
+  } else if (spread == Spread::kUsual) {
+    spreads = Buffer<double>(stride);
     features.write_spread(pack_symmetric(other.usual_covariance).data(), 1, spreads.data());
-  if (spread == Spread::kOwn) {
-    parallel_ranges(other.count(), ceil_div(kVectorGrain, 2 * padded), [&](Range range) {
-      for (Index line = range.begin; line < range.end; ++line) {
-        std::fill_n(&spreads[(line + 1) * padded - 8], 8, 0.0);
-        features.write_spread(other.covariances.col(line).data(), other.weights[line],
-                              &spreads[line * padded]);
-      }
-    });
   }
 
   // Unknowns may differ in size by many orders, so invert the correlations rather than the
@@ -168,8 +180,10 @@ void update_side(const Layout& layout, const Lines& lines, Side& side, const Sid
   lines.in_parallel(entry_cost, 50 + entries * (4 + size / 6.0), [&](Range range) {
     kernels().regress[lines.storage](
         lines.view(range),
-        {size, table.data(), features.stride(), spreads.data(), spread == Spread::kOwn ? padded : 0,
-         packed_precision.data(), pull.data(), noise, relaxation, &side.weights[range.begin],
+        {size, table.data(), features.stride(),
+         single ? static_cast<void*>(single_spreads.data()) : spreads.data(),
+         single ? kFloat32 : kFloat64, spread == Spread::kOwn ? stride : 0, packed_precision.data(),
+         pull.data(), noise, relaxation, &side.weights[range.begin],
          side.means.col(range.begin).data(),
          side.keeps_covariances ? side.covariances.col(range.begin).data() : nullptr,
          side.scores.col(range.begin).data()});

@@ -50,10 +50,13 @@ class Features {
   Index stride() const { return stride_; }
   // One padded vector for each part.
   void write(const double* theta, double root_weight, double* out) const;
-  void write_spread(const double* covariance, double weight, double* out) const;
+  template <class T>
+  void write_spread(const double* covariance, double weight, T* out) const;
 
   // For all lines of the side.
   Buffer<double> table(bool weighted) const;
+  template <class T>
+  Buffer<T> spreads(Index stride) const;
 
  private:
   struct Source {
