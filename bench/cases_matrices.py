@@ -1,6 +1,6 @@
 """Benchmarks of the matrix solvers."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import factorflow as ff
@@ -12,6 +12,7 @@ import scipy.sparse as sp
 from cases_signals import DESCENTS, draw, model_cases, signal_error, variants
 from factorflow.diagnostics import relative_error
 from measure import Case
+from skimage.data import camera
 from sklearn import datasets
 
 
@@ -142,27 +143,25 @@ def ratings(wide: bool) -> Iterator[Case]:
     yield Case("MovieLens, no settings", partial(ff.matrix_completion, train), rivals, rmse)
 
 
+def real_case(name: str, truth: np.ndarray, hidden: float, rival: str, fill: Callable) -> Case:
+    """The error is the RMSE of the hidden entries, over the deviation of the whole."""
+    M = ff.synthetic.hide_entries(truth, hidden)
+    gaps = np.nonzero(np.isnan(M))
+    return Case(
+        f"{name}, no settings",
+        partial(ff.matrix_completion, M),
+        {rival: partial(fill, M)},
+        lambda found: np.sqrt(np.mean((entries_of(found, *gaps) - truth[gaps]) ** 2) / truth.var()),
+    )
+
+
 def tables(wide: bool) -> Iterator[Case]:
-    """A fifth of each is hidden. The error is the RMSE there, over the deviation of the table."""
-    for load in [datasets.load_digits] + wide * [
-        datasets.load_diabetes,
-        datasets.load_breast_cancer,
-    ]:
-        truth = load().data
-        M = ff.synthetic.hide_entries(truth, 0.2)
-        gaps = np.nonzero(np.isnan(M))
-        yield Case(
-            f"{load.__name__.removeprefix('load_')} table, no settings",
-            partial(ff.matrix_completion, M),
-            {"IterativeImputer": partial(peers.iterative_imputer, M)},
-            partial(
-                lambda found, truth, gaps: np.sqrt(
-                    np.mean((entries_of(found, *gaps) - truth[gaps]) ** 2) / truth.var()
-                ),
-                truth=truth,
-                gaps=gaps,
-            ),
-        )
+    for name in ["digits"] + wide * ["diabetes", "breast_cancer"]:
+        truth = getattr(datasets, f"load_{name}")().data
+        yield real_case(f"{name} table", truth, 0.2, "IterativeImputer", peers.iterative_imputer)
+    for hidden in wide * (0.5, 0.8):
+        name = f"photograph, {hidden:.0%} hidden"
+        yield real_case(name, camera().astype(float), hidden, "NumPy", baseline.soft_impute)
 
 
 def robust(wide: bool) -> Iterator[Case]:

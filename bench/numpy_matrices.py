@@ -116,6 +116,35 @@ def hard_threshold(M: ndarray, fraction: float) -> ndarray:
     )
 
 
+def soft_impute(M: ndarray, rank: int = 100) -> ndarray:
+    """Accelerated, in single precision. The threshold falls until held-out entries fit worse."""
+    seen, mean = ~np.isnan(M), np.nanmean(M)
+    data = np.where(seen, M - mean, 0).astype(np.float32)
+    held = seen & (np.random.default_rng(1).random(M.shape) < 0.05)
+
+    def settle(Z: ndarray, V: ndarray, known: ndarray, cut: float) -> tuple[ndarray, ndarray]:
+        before = Z
+        for k in range(100):
+            filled = np.where(known, data, Z + k / (k + 3) * (Z - before))
+            Q = np.linalg.qr(filled @ V)[0]
+            B = Q.T @ filled
+            squares, turn = np.linalg.eigh(B @ B.T)
+            values = np.sqrt(squares.clip(1e-9))
+            V = B.T @ turn / values
+            before, Z = Z, (Q @ turn * (values - cut).clip(0)) @ V.T
+            if k >= 3 and np.linalg.norm(Z - before) < 3e-3 * np.linalg.norm(Z):
+                break
+        return Z, V
+
+    best = np.zeros_like(data), random_like((M.shape[1], rank), data.dtype)
+    threshold, least = float(np.linalg.norm(data)) / 4, np.inf
+    while True:
+        fit = settle(*best, seen & ~held, threshold / 2)
+        if (error := np.linalg.norm((fit[0] - data)[held])) >= 0.99 * least:
+            return settle(*best, seen, threshold)[0] + mean
+        best, least, threshold = fit, error, threshold / 2
+
+
 def robust_descent(M: ndarray, rank: int, fraction: float, tol: float) -> Factors:
     clean = M - hard_threshold(M, 2 * fraction)
     size = np.linalg.norm(clean)
