@@ -53,9 +53,9 @@ foreach(level IN LISTS FACTORFLOW_LEVELS)
   install(TARGETS kernels_${level} LIBRARY DESTINATION factorflow)
 endforeach()
 
-file(GLOB solver_sources CONFIGURE_DEPENDS
-  cpp/runtime/*.cpp cpp/operators/*.cpp cpp/optimize/*.cpp cpp/phase/*.cpp cpp/lowrank/*.cpp
-  cpp/models/*.cpp cpp/kernels/level.cpp)
+file(GLOB_RECURSE solver_sources CONFIGURE_DEPENDS cpp/*.cpp)
+list(FILTER solver_sources EXCLUDE REGEX "/cpp/(kernels|bindings|tests)/")
+list(APPEND solver_sources cpp/kernels/level.cpp)
 add_library(solvers OBJECT ${solver_sources})
 set_target_properties(solvers PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_link_libraries(solvers PUBLIC common Threads::Threads ${CMAKE_DL_LIBS})

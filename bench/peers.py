@@ -12,7 +12,7 @@ from measure import Call
 from numpy import ndarray
 from threadpoolctl import threadpool_limits
 
-THREADS = ff._controls.Settings().threads
+THREADS = ff._base.controls.Settings().threads
 
 
 def installed(**calls: Call) -> dict[str, Call]:

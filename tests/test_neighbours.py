@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
-from factorflow._controls import Settings
+from factorflow._base.controls import Settings
 from factorflow.sklearn import LowRankImputer, RobustPCA
 from factorflow.synthetic import add_outliers, hide_entries
 from reference import difference, phase_difference
@@ -75,12 +75,13 @@ def test_thread_limits_are_obeyed(monkeypatch):
         assert Settings().threads == 1
     assert (
         python(
-            "import factorflow as ff; print(ff._controls.Settings().threads)", OMP_NUM_THREADS="1"
+            "import factorflow as ff; print(ff._base.controls.Settings().threads)",
+            OMP_NUM_THREADS="1",
         ).stdout
         == "1\n"
     )
-    monkeypatch.setattr(ff._controls, "_read_cgroup", lambda name: "50000 100000")
-    monkeypatch.setattr(ff._controls, "_cpu_quota", ff._controls._cpu_quota.__wrapped__)
+    monkeypatch.setattr(ff._base.controls, "_read_cgroup", lambda name: "50000 100000")
+    monkeypatch.setattr(ff._base.controls, "_cpu_quota", ff._base.controls._cpu_quota.__wrapped__)
     assert Settings().threads == 1
 
 
@@ -157,7 +158,7 @@ def test_mapped_files_are_streamed(tmp_path, planted):
         tmp_path / "M.npy", add_outliers(L := planted(900, 800, 2), 0.05, 9).reshape(900, 20, 40)
     )
     A, M = (np.load(tmp_path / name, mmap_mode="r") for name in ("A.npy", "M.npy"))
-    assert not ff._matrices._room_for_a_copy(np.asarray(A)[1:])
+    assert not ff._inputs.operators._room_for_a_copy(np.asarray(A)[1:])
     tracemalloc.start()
     fits = ff.phase_retrieval(A, intensity=LARGE.intensity), ff.robust_pca(M)
     peak = tracemalloc.get_traced_memory()[1]

@@ -1,11 +1,11 @@
 // Completion, approximation and sensing, and queries on their fits.
 #include "bindings/matrices.hpp"
-#include "lowrank/approximation.hpp"
-#include "lowrank/completion.hpp"
-#include "lowrank/queries.hpp"
-#include "lowrank/sampled_gradient.hpp"
-#include "lowrank/sensing.hpp"
-#include "lowrank/truncated_svd.hpp"
+#include "problems/completion/completion.hpp"
+#include "problems/completion/sampled_gradient.hpp"
+#include "problems/lowrank/approximation.hpp"
+#include "problems/lowrank/queries.hpp"
+#include "problems/lowrank/truncated_svd.hpp"
+#include "problems/sensing/sensing.hpp"
 
 namespace ff {
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "bindings/common.hpp"
-#include "lowrank/factors.hpp"
-#include "operators/samples.hpp"
+#include "data/samples.hpp"
+#include "problems/lowrank/factors.hpp"
 
 namespace ff {
 

@@ -1,8 +1,8 @@
 // Blind deconvolution, single-index models, and the eigensolver for diagnostics.
 #include "bindings/common.hpp"
-#include "models/deconvolution.hpp"
-#include "models/single_index.hpp"
-#include "optimize/lanczos.hpp"
+#include "linalg/lanczos.hpp"
+#include "problems/deconvolution/deconvolution.hpp"
+#include "problems/single_index/single_index.hpp"
 
 namespace ff {
 namespace {

@@ -1,7 +1,7 @@
 // Phase retrieval, spectral estimates and their kernels.
 #include "bindings/common.hpp"
-#include "phase/late_threshold.hpp"
-#include "phase/spectral.hpp"
+#include "problems/phase/late_threshold.hpp"
+#include "problems/phase/spectral.hpp"
 
 namespace ff {
 namespace {

@@ -1,5 +1,5 @@
 // Robust PCA, and the single passes that remote workers run for it.
-#include "lowrank/robust.hpp"
+#include "problems/robust/robust.hpp"
 
 #include "bindings/matrices.hpp"
 

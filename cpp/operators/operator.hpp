@@ -10,9 +10,9 @@
 #include <stdexcept>
 
 #include "kernels/loss.hpp"
+#include "linalg/vectors.hpp"
 #include "runtime/buffer.hpp"
 #include "runtime/team.hpp"
-#include "runtime/vectors.hpp"
 
 namespace ff {
 

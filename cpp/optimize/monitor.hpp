@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/vectors.hpp"
+#include "linalg/vectors.hpp"
 
 namespace ff {
 

@@ -4,7 +4,7 @@
 #include <functional>
 #include <limits>
 
-#include "runtime/vectors.hpp"
+#include "linalg/vectors.hpp"
 
 namespace ff {
 

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <utility>
 
-#include "optimize/lanczos.hpp"
+#include "linalg/lanczos.hpp"
 
 namespace ff {
 namespace {

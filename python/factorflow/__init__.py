@@ -1,17 +1,25 @@
 """Phase retrieval, matrix completion, robust PCA and their relatives, with nothing to tune."""
 
 from . import diagnostics, kernels, methods, synthetic, theory
-from ._controls import Iterate
-from ._diffraction import CodedDiffraction
-from ._entries import Entries
-from ._level import simd_level
-from ._lowrank import low_rank_approximation, matrix_completion, matrix_sensing
-from ._matrix_fit import MatrixFit
-from ._models import blind_deconvolution, single_index
-from ._phase import phase_retrieval, phase_retrieval_batch, quadratic_sampling, spectral_estimate
-from ._results import BatchFit, ConvergenceWarning, Fit, SignalFit
-from ._robust import robust_pca
-from ._robust_fit import RobustFit
+from ._base.controls import Iterate
+from ._base.level import simd_level
+from ._fits.fit import BatchFit, ConvergenceWarning, Fit, SignalFit
+from ._fits.matrix import MatrixFit
+from ._fits.robust import RobustFit
+from ._inputs.diffraction import CodedDiffraction
+from ._inputs.entries import Entries
+from ._solvers.approximation import low_rank_approximation
+from ._solvers.completion import matrix_completion
+from ._solvers.deconvolution import blind_deconvolution
+from ._solvers.phase import (
+    phase_retrieval,
+    phase_retrieval_batch,
+    quadratic_sampling,
+    spectral_estimate,
+)
+from ._solvers.robust import robust_pca
+from ._solvers.sensing import matrix_sensing
+from ._solvers.single_index import single_index
 
 __version__ = "0.1.0"
 

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from ._beliefs import Beliefs, Side
-from ._checks import Array, Floats
-from ._controls import Settings
-from ._question import Question
-from ._unknown import Unknown
+from ._base.checks import Array, Floats
+from ._base.controls import Settings
+from ._fits.posterior import Beliefs, Side
+from ._solvers.question import Question
+from ._solvers.unknown import Unknown
 
 _Report: TypeAlias = dict[str, Any]
 _Method: TypeAlias = tuple[str, dict[str, float]]

@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from . import _checks, _core, kernels
-from ._checks import Array, Floats
-from ._controls import Iterate
-from ._results import Fit
+from . import _core, kernels
+from ._base import checks
+from ._base.checks import Array, Floats
+from ._base.controls import Iterate
+from ._fits.fit import Fit
 
 __all__ = [
     "Curvature",
@@ -35,7 +36,7 @@ def align(estimate: ArrayLike, truth: ArrayLike, up_to: str = "phase") -> Array:
             mixing of the columns) or "none".
     """
     x, target = _pair(estimate, truth)
-    if _checks.choice("up_to", up_to, _SYMMETRIES) == "none" or not x.any():
+    if checks.choice("up_to", up_to, _SYMMETRIES) == "none" or not x.any():
         return x
     size = abs(x).max()
     unit, goal = x / size, target / (abs(target).max() or 1)
@@ -61,7 +62,7 @@ def relative_error(
     size = abs(target).max()
     if size == 0:
         raise ValueError("truth is zero, so an error has nothing to be relative to")
-    measure = _NORMS[_checks.choice("norm", norm, _NORMS)]
+    measure = _NORMS[checks.choice("norm", norm, _NORMS)]
     gap = (align(x, target, up_to) - target) / size
     return float(measure(gap.reshape(len(x), -1)) / measure((target / size).reshape(len(x), -1)))
 
@@ -76,10 +77,10 @@ _NORMS: dict[str, Callable[[Array], Any]] = {
 
 def _pair(estimate: ArrayLike, truth: ArrayLike) -> tuple[Array, Array]:
     x, target = (
-        _checks.doubles(_checks.finite(name, _checks.numbers(name, value)))
+        checks.doubles(checks.finite(name, checks.numbers(name, value)))
         for name, value in (("estimate", estimate), ("truth", truth))
     )
-    return _checks.shaped("estimate", x, target.shape), target
+    return checks.shaped("estimate", x, target.shape), target
 
 
 def incoherence(factor: ArrayLike) -> float:
@@ -87,7 +88,7 @@ def incoherence(factor: ArrayLike) -> float:
 
     It runs from 1, when all rows matter equally, to `n / r`. For a fit, pass `left` or `right`.
     """
-    matrix = _checks.doubles(_checks.finite("factor", _checks.numbers("factor", factor)))
+    matrix = checks.doubles(checks.finite("factor", checks.numbers("factor", factor)))
     u, s, _ = np.linalg.svd(matrix.reshape(len(matrix), -1), full_matrices=False)
     basis = u[:, s > s[0] * 1e-10]
     if basis.size == 0:
@@ -131,16 +132,16 @@ def leave_one_out(
 
     Each of the second is aligned with its partner, so that their difference can be taken.
     """
-    from ._phase import phase_retrieval
+    from ._solvers.phase import phase_retrieval
 
     observed = np.ones(np.shape(intensity), bool)
-    observed.flat[_checks.integer("index", index, 0, observed.size - 1)] = False
+    observed.flat[checks.integer("index", index, 0, observed.size - 1)] = False
     options = {
         "tol": 0,
         **options,
         "intensity": intensity,
         "method": method,
-        "max_iter": _checks.integer("n_iter", n_iter, 1),
+        "max_iter": checks.integer("n_iter", n_iter, 1),
     }
     full, reduced = (
         trajectory(phase_retrieval, A, **options),
@@ -176,16 +177,16 @@ def hessian_extremes(
         scale: The norm of a typical point; by default that of `x`, or 1.
         tol: Curvature below this share of the largest counts as flat, and likewise the gradient.
     """
-    point = _checks.doubles(_checks.finite("x", _checks.numbers("x", x)))
-    numbers = _checks.flat(point)
+    point = checks.doubles(checks.finite("x", checks.numbers("x", x)))
+    numbers = checks.flat(point)
     length = (
-        float(np.linalg.norm(numbers)) if scale is None else _checks.scalar("scale", scale)
+        float(np.linalg.norm(numbers)) if scale is None else checks.scalar("scale", scale)
     ) or 1.0
 
     def slope(at: Floats) -> Floats:
-        result = _checks.numbers("gradient(x)", gradient(at.view(point.dtype).reshape(point.shape)))
-        return _checks.flat(
-            _checks.finite("gradient(x)", _checks.shaped("gradient(x)", result, point.shape)),
+        result = checks.numbers("gradient(x)", gradient(at.view(point.dtype).reshape(point.shape)))
+        return checks.flat(
+            checks.finite("gradient(x)", checks.shaped("gradient(x)", result, point.shape)),
             point.dtype.kind == "c",
         )
 
@@ -196,7 +197,7 @@ def hessian_extremes(
     largest = _core.largest_eigenvalue(len(numbers), product, 1e-7)
     smallest = -_core.largest_eigenvalue(len(numbers), lambda v: -product(v), 1e-7)
     flat, steepness = (
-        _checks.scalar("tol", tol) * max(largest, -smallest),
+        checks.scalar("tol", tol) * max(largest, -smallest),
         float(np.linalg.norm(slope(numbers.copy()))),
     )
     kind = (
@@ -213,15 +214,15 @@ def phase_curvature(
     A: ArrayLike, intensity: ArrayLike, x: ArrayLike, *, tol: float = 1e-6
 ) -> Curvature:
     """Of the Wirtinger flow loss `mean((abs(A @ x)**2 - intensity)**2) / 4`."""
-    matrix = _checks.doubles(_checks.numbers("A", A))
-    y = _checks.finite(
-        "intensity", _checks.measurements("intensity", intensity, matrix.shape[:1], None)
+    matrix = checks.doubles(checks.numbers("A", A))
+    y = checks.finite(
+        "intensity", checks.measurements("intensity", intensity, matrix.shape[:1], None)
     )
 
     def gradient(z: Array) -> Array:
         return kernels.weighted_gram(matrix, abs(kernels.matvec(matrix, z)) ** 2 - y, z) / len(y)
 
-    point = _checks.doubles(_checks.numbers("x", x), matrix.dtype.kind == "c")
+    point = checks.doubles(checks.numbers("x", x), matrix.dtype.kind == "c")
     return hessian_extremes(
         gradient, point, scale=float(np.sqrt(abs(y).mean() / (abs(matrix) ** 2).mean())), tol=tol
     )
@@ -229,8 +230,8 @@ def phase_curvature(
 
 def factor_curvature(M: ArrayLike, X: ArrayLike, *, tol: float = 1e-6) -> Curvature:
     """Of `norm(X @ X.conj().T - M)**2 / 4` over the entries of Hermitian `M` that are not NaN."""
-    matrix, point = _checks.numbers("M", M), _checks.numbers("X", X)
-    _checks.shaped("M", _checks.without_infinity("M", matrix), (len(point), len(point)))
+    matrix, point = checks.numbers("M", M), checks.numbers("X", X)
+    checks.shaped("M", checks.without_infinity("M", matrix), (len(point), len(point)))
 
     def gradient(z: Array) -> Array:
         columns = z.reshape(len(z), -1)
@@ -240,7 +241,7 @@ def factor_curvature(M: ArrayLike, X: ArrayLike, *, tol: float = 1e-6) -> Curvat
 
     return hessian_extremes(
         gradient,
-        _checks.doubles(point, matrix.dtype.kind == "c"),
+        checks.doubles(point, matrix.dtype.kind == "c"),
         scale=float(np.nansum(abs(matrix) ** 2) ** 0.25),
         tol=tol,
     )

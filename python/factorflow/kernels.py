@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from . import _checks, _core, methods
-from ._checks import Array, Floats
-from ._controls import Settings
-from ._matrices import as_operand, compressed_rows
-from ._operand import Operand
+from . import _core, methods
+from ._base import checks
+from ._base.checks import Array, Floats
+from ._base.controls import Settings
+from ._inputs.operand import Operand
+from ._inputs.operators import as_operand, compressed_rows
 
 __all__ = [
     "hard_threshold",
@@ -61,7 +62,7 @@ def power_iteration(
 ) -> Array:
     """The unit vector after `n_iter` steps of `weighted_gram` from `x`; 0 if a step gives 0."""
     operand = as_operand("A", A)
-    settings = Settings(threads, max_iter=_checks.integer("n_iter", n_iter, 0))
+    settings = Settings(threads, max_iter=checks.integer("n_iter", n_iter, 0))
     start = operand.pack(_vector(operand, x))[0]
     return _checked(
         operand.unpack(_core.power_steps(operand.core, _by_row(operand, "w", w), start, settings))
@@ -72,8 +73,8 @@ def sampled_product(
     U: ArrayLike, V: ArrayLike, rows: ArrayLike, cols: ArrayLike, *, threads: int | None = None
 ) -> Array:
     """The entries of `U V^H` at those positions."""
-    i, j = _checks.indices("rows", rows), _checks.indices("cols", cols)
-    _checks.shaped("cols", j, i.shape)
+    i, j = checks.indices("rows", rows), checks.indices("cols", cols)
+    checks.shaped("cols", j, i.shape)
     return _sampled_product(*_factors(U, V), i.ravel(), j.ravel(), Settings(threads)).reshape(
         i.shape
     )
@@ -93,13 +94,13 @@ def _sampled_product(
             settings,
         )
     except IndexError as error:
-        raise _checks.OutOfRange(*error.args) from None
+        raise checks.OutOfRange(*error.args) from None
     return values
 
 
 def sampled_gradient(U: ArrayLike, V: ArrayLike, Y: Any, *, threads: int | None = None) -> Array:
     """`P(U V^H - Y) V`, where `P` keeps the stored entries of the SciPy sparse array `Y`."""
-    if not _checks.is_sparse(Y):
+    if not checks.is_sparse(Y):
         raise TypeError(f"Y is of type {type(Y).__name__}; expected a SciPy sparse array")
     left, right = _factors(U, V)
     if Y.shape != (len(left), len(right)):
@@ -111,17 +112,17 @@ def sampled_gradient(U: ArrayLike, V: ArrayLike, Y: Any, *, threads: int | None 
             "Y stores an entry twice, which SciPy would add up; "
             "call sum_duplicates() if that is meant"
         )
-    u, v = (_checks.doubles(factor, is_complex).view(float) for factor in (left, right))
+    u, v = (checks.doubles(factor, is_complex).view(float) for factor in (left, right))
     gradient = _core.sampled_gradient(
         u,
         v,
         starts,
         columns,
-        values.astype(_checks.in_field(values.dtype, is_complex), copy=False),
+        values.astype(checks.in_field(values.dtype, is_complex), copy=False),
         Settings(threads),
     )
     return _checked(
-        _checks.unflat(gradient, _checks.in_field(np.result_type(left, values), is_complex))
+        checks.unflat(gradient, checks.in_field(np.result_type(left, values), is_complex))
     )
 
 
@@ -131,35 +132,35 @@ def hard_threshold(M: ArrayLike, fraction: float, *, threads: int | None = None)
     Entries tied across the cut are dropped, so that no row or column exceeds its share. NaN is a
     gap: it does not count, and becomes 0.
     """
-    matrix = _checks.numbers("M", M)
-    _checks.dimensions("M", matrix.shape, 2)
-    fraction = _checks.scalar("fraction", fraction, 0, 1)
+    matrix = checks.numbers("M", M)
+    checks.dimensions("M", matrix.shape, 2)
+    fraction = checks.scalar("fraction", fraction, 0, 1)
     if matrix.dtype.kind == "c":
         return np.where(hard_threshold(abs(matrix), fraction, threads=threads) > 0, matrix, 0)
     if matrix.flags.f_contiguous and not matrix.flags.c_contiguous:
         return hard_threshold(matrix.T, fraction, threads=threads).T
-    matrix = np.require(matrix, _checks.computed_dtype(matrix.dtype), ["C", "A"])
+    matrix = np.require(matrix, checks.computed_dtype(matrix.dtype), ["C", "A"])
     kept = np.empty_like(matrix)
     _core.hard_threshold(matrix, fraction, kept, Settings(threads))
     return kept
 
 
 def _factors(U: ArrayLike, V: ArrayLike) -> tuple[Array, Array]:
-    left, right = _checks.numbers("U", U), _checks.numbers("V", V)
-    _checks.dimensions("U", left.shape, 2)
-    _checks.shaped("V", right, (*right.shape[:1], left.shape[1]))
-    dtype = np.result_type(_checks.computed_dtype(left.dtype), _checks.computed_dtype(right.dtype))
-    return _checks.finite("U", left).astype(dtype, copy=False), _checks.finite("V", right).astype(
+    left, right = checks.numbers("U", U), checks.numbers("V", V)
+    checks.dimensions("U", left.shape, 2)
+    checks.shaped("V", right, (*right.shape[:1], left.shape[1]))
+    dtype = np.result_type(checks.computed_dtype(left.dtype), checks.computed_dtype(right.dtype))
+    return checks.finite("U", left).astype(dtype, copy=False), checks.finite("V", right).astype(
         dtype, copy=False
     )
 
 
 def _vector(operand: Operand, x: ArrayLike) -> Array:
-    return _checks.finite("x", _checks.shaped("x", _checks.numbers("x", x), operand.signal_shape))
+    return checks.finite("x", checks.shaped("x", checks.numbers("x", x), operand.signal_shape))
 
 
 def _by_row(operand: Operand, name: str, values: ArrayLike) -> Floats:
-    return _checks.finite(name, _checks.measurements(name, values, operand.data_shape, None))
+    return checks.finite(name, checks.measurements(name, values, operand.data_shape, None))
 
 
 def _checked(result: Array) -> Array:

@@ -8,8 +8,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import ClassVar, TypeAlias
 
-from . import _checks, _preprocess
-from ._preprocess import Preprocess
+from ._base import checks
+from ._inputs import preprocessing
+from ._inputs.preprocessing import Preprocess
 
 __all__ = [
     "ALS",
@@ -43,9 +44,9 @@ class Method:
         for field in fields(self):
             value = getattr(self, field.name)
             if field.name == "preprocess":
-                _preprocess.check(value)
+                preprocessing.check(value)
             elif value is not None:
-                _checks.scalar(
+                checks.scalar(
                     field.name, value, 0, 0.9999 if field.name == "momentum" else float("inf")
                 )
                 if value == 0 and field.name in ("step", "radius"):
@@ -231,7 +232,7 @@ def _resolve(
     if isinstance(method, str) and method == "auto":
         return None, ("auto", {})
     by_name = {kind.name: kind for kind in offered}
-    name = _checks.choice(
+    name = checks.choice(
         "method", method.name if isinstance(method, Method) else method, ["auto", *by_name]
     )
     chosen = method if isinstance(method, Method) else by_name[name]()

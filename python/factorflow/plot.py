@@ -12,10 +12,10 @@ from matplotlib.axes import Axes
 from matplotlib.colors import hsv_to_rgb
 from numpy.typing import ArrayLike
 
-from . import _checks
-from ._checks import Array
-from ._matrix_fit import MatrixFit
-from ._results import Fit, SignalFit
+from ._base import checks
+from ._base.checks import Array
+from ._fits.fit import Fit, SignalFit
+from ._fits.matrix import MatrixFit
 
 __all__ = ["completion", "complex_image", "convergence", "separation", "success_rate"]
 
@@ -40,8 +40,8 @@ def complex_image(x: SignalFit | ArrayLike, ax: Axes | None = None) -> Axes:
 
     Grey where the phase is 0, full colour from a quarter turn.
     """
-    image = _checks.numbers("x", x.x if isinstance(x, SignalFit) else x)
-    _checks.dimensions("x", image.shape, 2)
+    image = checks.numbers("x", x.x if isinstance(x, SignalFit) else x)
+    checks.dimensions("x", image.shape, 2)
     phase, size = np.angle(image), abs(image)
     brightness = np.minimum(size / (np.quantile(size, 0.995) or size.max() or 1), 1)
     ax = _axes(ax)
@@ -64,7 +64,7 @@ def complex_image(x: SignalFit | ArrayLike, ax: Axes | None = None) -> Axes:
 def completion(M: Any, fit: MatrixFit, ax: Axes | None = None) -> Axes:
     """Dense data with its gaps in white, beside the estimate."""
     estimate = np.real(np.asarray(fit.to_dense()))
-    data = np.real(_checks.shaped("M", _checks.numbers("M", M), estimate.shape))
+    data = np.real(checks.shaped("M", checks.numbers("M", M), estimate.shape))
     return _side_by_side(
         {"observed": data, "completed": estimate},
         np.quantile(estimate, [0.005, 0.995]),
@@ -77,8 +77,8 @@ def completion(M: Any, fit: MatrixFit, ax: Axes | None = None) -> Axes:
 def separation(frames: ArrayLike, fit: MatrixFit, index: int = 0, ax: Axes | None = None) -> Axes:
     """One frame of a grey video, its background, and the size of the difference."""
     video = np.asarray(frames)
-    _checks.dimensions("frames", video.shape, 3)
-    frame = video[_checks.integer("index", index, 0, len(video) - 1)].astype(float)
+    checks.dimensions("frames", video.shape, 3)
+    frame = video[checks.integer("index", index, 0, len(video) - 1)].astype(float)
     background = fit.predict(index, np.arange(frame.size)).reshape(frame.shape)
     low, high = np.nanmin(frame), np.nanmax(frame)
     return _side_by_side(
@@ -115,7 +115,7 @@ def success_rate(
     for label, values in (rates if isinstance(rates, Mapping) else {"": rates}).items():
         ax.plot(
             ratios,
-            _checks.shaped("rates", _checks.numbers("rates", values), (len(ratios),)),
+            checks.shaped("rates", checks.numbers("rates", values), (len(ratios),)),
             "o-",
             label=label,
         )

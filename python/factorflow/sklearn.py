@@ -12,9 +12,9 @@ from sklearn.base import (
 from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ._checks import Array
-from ._lowrank import matrix_completion
-from ._robust import robust_pca
+from ._base.checks import Array
+from ._solvers.completion import matrix_completion
+from ._solvers.robust import robust_pca
 
 __all__ = ["LowRankImputer", "RobustPCA"]
 

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from . import _checks
-from ._checks import Array
-from ._controls import Seed
-from ._diffraction import CodedDiffraction
+from ._base import checks
+from ._base.checks import Array
+from ._base.controls import Seed
+from ._inputs.diffraction import CodedDiffraction
 
 __all__ = [
     "Magnitudes",
@@ -44,8 +44,8 @@ def normal(shape: int | tuple[int, ...], *, complex: bool = False, rng: Seed = 0
 
 def phase_retrieval(n: int, m: int, *, complex: bool = False, rng: Seed = 0) -> Magnitudes:
     """`m` Gaussian measurements of a Gaussian signal of length `n`."""
-    n, m = _checks.integer("n", n, 1), _checks.integer("m", m, 1)
-    _checks.room_for("A", 8 * m * n * (1 + complex))
+    n, m = checks.integer("n", n, 1), checks.integer("m", m, 1)
+    checks.room_for("A", 8 * m * n * (1 + complex))
     generator = np.random.default_rng(rng)
     A, x = normal((m, n), complex=complex, rng=generator), normal(n, complex=complex, rng=generator)
     return Magnitudes(A, x, abs(A @ x) ** 2)
@@ -55,13 +55,13 @@ def octanary_masks(count: int, shape: tuple[int, ...], *, rng: Seed = 0) -> Arra
     """Uniform on 1, -1, i and -i, times `sqrt(1/2)` with probability 4/5 and else `sqrt(3)`."""
     sizes = np.sqrt([0.5, 0.5, 0.5, 0.5, 3])
     return np.random.default_rng(rng).choice(
-        np.outer(sizes, [1, -1, 1j, -1j]).ravel(), (_checks.integer("count", count, 1), *shape)
+        np.outer(sizes, [1, -1, 1j, -1j]).ravel(), (checks.integer("count", count, 1), *shape)
     )
 
 
 def coded_diffraction(image: ArrayLike, count: int, *, rng: Seed = 0) -> Magnitudes:
     """The diffraction patterns of a signal of 1 to 3 dimensions, through `count` octanary masks."""
-    x = _checks.finite("image", _checks.numbers("image", image))
+    x = checks.finite("image", checks.numbers("image", image))
     operator = CodedDiffraction(octanary_masks(count, x.shape, rng=rng))
     return Magnitudes(operator, x, abs(operator @ x) ** 2)
 
@@ -73,21 +73,21 @@ def low_rank(
 
     Their columns are orthogonal, and the singular values fall geometrically by `condition`.
     """
-    rank = _checks.integer(
-        "rank", rank, 1, min(_checks.integer("rows", rows, 1), _checks.integer("cols", cols, 1))
+    rank = checks.integer(
+        "rank", rank, 1, min(checks.integer("rows", rows, 1), checks.integer("cols", cols, 1))
     )
     generator = np.random.default_rng(rng)
     U, V = (
         np.linalg.qr(normal((size, rank), complex=complex, rng=generator))[0] * np.sqrt(size)
         for size in (rows, cols)
     )
-    return U * np.geomspace(1, 1 / _checks.scalar("condition", condition, 1), rank), V
+    return U * np.geomspace(1, 1 / checks.scalar("condition", condition, 1), rank), V
 
 
 def hide_entries(M: ArrayLike, fraction: float, *, symmetric: bool = False, rng: Seed = 0) -> Array:
     """A copy in which each entry, or each mirrored pair, is NaN with probability `fraction`."""
-    matrix = _checks.numbers("M", M)
-    hidden = np.random.default_rng(rng).random(matrix.shape) < _checks.scalar(
+    matrix = checks.numbers("M", M)
+    hidden = np.random.default_rng(rng).random(matrix.shape) < checks.scalar(
         "fraction", fraction, 0, 1
     )
     return np.where(np.triu(hidden) | np.triu(hidden).T if symmetric else hidden, np.nan, matrix)
@@ -95,8 +95,8 @@ def hide_entries(M: ArrayLike, fraction: float, *, symmetric: bool = False, rng:
 
 def add_outliers(M: ArrayLike, fraction: float, size: float, *, rng: Seed = 0) -> Array:
     """A copy in which each entry, with probability `fraction`, is moved by up to `size`."""
-    matrix, generator = _checks.numbers("M", M), np.random.default_rng(rng)
-    hit = generator.random(matrix.shape) < _checks.scalar("fraction", fraction, 0, 1)
+    matrix, generator = checks.numbers("M", M), np.random.default_rng(rng)
+    hit = generator.random(matrix.shape) < checks.scalar("fraction", fraction, 0, 1)
     return np.asarray(
-        matrix + hit * generator.uniform(-1, 1, matrix.shape) * _checks.scalar("size", size)
+        matrix + hit * generator.uniform(-1, 1, matrix.shape) * checks.scalar("size", size)
     )

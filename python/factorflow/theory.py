@@ -11,9 +11,10 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from . import _checks, _preprocess
-from ._checks import Floats
-from ._preprocess import Preprocess
+from ._base import checks
+from ._base.checks import Floats
+from ._inputs import preprocessing
+from ._inputs.preprocessing import Preprocess
 
 __all__ = ["optimal_preprocess", "phase_transition", "spectral_cosine2", "state_evolution"]
 
@@ -34,14 +35,14 @@ def spectral_cosine2(
     It is 0 below the phase transition, and for a pre-processing that is unbounded above, such as
     "identity". The data are exact, or with `mean_count` Poisson counts of that mean.
     """
-    _preprocess.check(preprocess)
-    ratio = _checks.scalar("ratio", ratio, 1e-6)
-    y, mass, weighted = _outcomes(_checks.flag("complex", complex), mean_count)
+    preprocessing.check(preprocess)
+    ratio = checks.scalar("ratio", ratio, 1e-6)
+    y, mass, weighted = _outcomes(checks.flag("complex", complex), mean_count)
     if preprocess == "mondelli-montanari" and ratio * (1 if complex else 2) <= 1:
         return 0.0
-    cut = float(y[np.searchsorted(np.cumsum(mass), 1 - _preprocess.SUBSET_SHARE)])
+    cut = float(y[np.searchsorted(np.cumsum(mass), 1 - preprocessing.SUBSET_SHARE)])
     transform = functools.partial(
-        _preprocess.transform,
+        preprocessing.transform,
         preprocess,
         ratio=ratio,
         is_complex=complex,
@@ -77,7 +78,7 @@ def _outcomes(is_complex: bool, mean_count: float | None) -> tuple[Floats, Float
     from scipy.stats import nbinom
 
     # |s|^2 is gamma-distributed, so the counts are negative binomial.
-    mean, shape = _checks.scalar("mean_count", mean_count, 1e-6, 1e4), 1.0 if is_complex else 0.5
+    mean, shape = checks.scalar("mean_count", mean_count, 1e-6, 1e4), 1.0 if is_complex else 0.5
     counts = np.arange(60 * mean + 30)
     return (
         counts / mean,
@@ -137,8 +138,8 @@ def optimal_preprocess(
             exact value is `power`; both are arrays that broadcast. None is for exact data.
         floor: The least value returned. A very negative one slows the eigensolver down.
     """
-    power, mass = (values[4::8] for values in _intensities(_checks.flag("complex", complex)))
-    least_power = 1 / (1 - _checks.scalar("floor", floor, -1e12, 0))
+    power, mass = (values[4::8] for values in _intensities(checks.flag("complex", complex)))
+    least_power = 1 / (1 - checks.scalar("floor", floor, -1e12, 0))
 
     def preprocess(y: Floats) -> Floats:
         y = np.asarray(y, float)
@@ -166,10 +167,10 @@ def state_evolution(
 
     Returns the iterate's part along the truth and the norm of the rest, from the start on.
     """
-    a, c = _checks.scalar("signal", signal, -1e6, 1e6), _checks.scalar("residual", residual, 0, 1e6)
+    a, c = checks.scalar("signal", signal, -1e6, 1e6), checks.scalar("residual", residual, 0, 1e6)
     step, path = (
-        _checks.scalar("step", step),
-        np.empty((2, _checks.integer("n_iter", n_iter, 0, 10**8) + 1)),
+        checks.scalar("step", step),
+        np.empty((2, checks.integer("n_iter", n_iter, 0, 10**8) + 1)),
     )
     for t in range(n_iter + 1):
         if not abs(a) + abs(c) < 1e100:

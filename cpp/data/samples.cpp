@@ -1,0 +1,173 @@
+#include "data/samples.hpp"
+
+#include <cmath>
+#include <stdexcept>
+#include <string>
+#include <utility>
+
+namespace ff {
+namespace {
+
+std::string place(Index row, Index col) {
+  return "(" + std::to_string(row) + ", " + std::to_string(col) + ")";
+}
+
+[[noreturn]] void refuse_infinity(Index row, Index col) {
+  throw std::invalid_argument("M holds an infinity at " + place(row, col) +
+                              "; expected finite values, or NaN for a gap");
+}
+
+template <class S, int Parts>
+inline __attribute__((always_inline)) bool is_observed(const S* value, Index row, Index col) {
+  const double probe = Parts == 1 ? value[0] * 0.0 : value[0] * 0.0 + value[Parts - 1] * 0.0;
+  if (probe == 0) return true;
+  if (std::isinf(double(value[0])) || std::isinf(double(value[Parts - 1])))
+    refuse_infinity(row, col);
+  return false;
+}
+
+// A counting sort by rows and one by columns. `visit(body)` calls body(row, col, value) for all.
+template <class S, int Parts, class Visit>
+Samples sort_entries(Index rows, Index cols, const Visit& visit) {
+  using Stored = std::conditional_t<std::is_same_v<S, float>, float, double>;
+  Samples samples;
+  parallel_for(2, [&](Index by_columns) {
+    Lines& lines = by_columns ? samples.cols : samples.rows;
+    lines.count = by_columns ? cols : rows;
+    lines.storage = sizeof(Stored) == 4 ? kFloat32 : kFloat64;
+    lines.complex = Parts == 2;
+    lines.starts = Buffer<std::int64_t>(lines.count + 2, 0);
+    std::int64_t* next = lines.starts.data() + 1;  // after the second visit, each line's end
+    visit([&](Index row, Index col, const S*) { ++next[(by_columns ? col : row) + 1]; });
+    for (Index line = 0; line < lines.count; ++line) next[line + 1] += next[line];
+    lines.others = Buffer<std::int32_t>(next[lines.count]);
+    lines.values = Buffer<char>(next[lines.count] * Parts * sizeof(Stored));
+    std::int32_t* others = lines.others.data();
+    Stored* values = reinterpret_cast<Stored*>(lines.values.data());
+    visit([&](Index row, Index col, const S* value) {
+      const Index e = next[by_columns ? col : row]++;
+      others[e] = by_columns ? row : col;
+      for (int part = 0; part < Parts; ++part) values[e * Parts + part] = value[part];
+    });
+  });
+  return samples;
+}
+
+template <class S, int Parts, class I>
+Samples from_triplets(const Triplets& source) {
+  return sort_entries<S, Parts>(source.rows, source.cols, [t = source](const auto& body) {
+    for (Index e = 0; e < t.count; ++e) {
+      const Index row = static_cast<const I*>(t.row_indices)[e],
+                  col = static_cast<const I*>(t.col_indices)[e];
+      if (size_t(row) >= size_t(t.rows) || size_t(col) >= size_t(t.cols)) {
+        throw std::invalid_argument("M has an entry at " + place(row, col) +
+                                    ", outside its shape " + place(t.rows, t.cols));
+      }
+      const S* value = static_cast<const S*>(t.values) + e * Parts;
+      if (is_observed<S, Parts>(value, row, col)) body(row, col, value);
+      if (e % 65536 == 0) checkpoint();
+    }
+  });
+}
+
+template <class S, int Parts>
+Samples from_matrix(const MatrixView& m, const MatrixView* observed) {
+  return sort_entries<S, Parts>(m.rows, m.cols, [&](const auto& body) {
+    const Index outer = m.column_major ? m.cols : m.rows, inner = m.column_major ? m.rows : m.cols;
+    std::vector<std::int32_t> found(inner + 1);
+    for (Index a = 0; a < outer; ++a) {
+      const S* line = reinterpret_cast<const S*>(m.data + a * m.stride);
+      const char* mask = observed ? observed->data + a * observed->stride : nullptr;
+      Index count = 0;
+      for (Index b = 0; b < inner; ++b) {  // without a branch, which random gaps would defeat
+        found[count] = b;
+        count += !std::isnan(line[b * Parts]) && (!mask || mask[b]);
+      }
+      for (Index k = 0; k < count; ++k) {
+        const Index b = found[k], row = m.column_major ? b : a, col = m.column_major ? a : b;
+        if (is_observed<S, Parts>(line + b * Parts, row, col)) body(row, col, line + b * Parts);
+      }
+      if (a % 16 == 0) checkpoint();
+    }
+  });
+}
+
+void refuse_repeats(const Samples& samples) {
+  parallel_ranges(
+      samples.rows.count, 1 + samples.rows.count * kVectorGrain / (1 + samples.rows.entries()),
+      [&](Range range) {
+        std::vector<std::int32_t> last_row(samples.cols.count, -1);
+        for (Index row = range.begin; row < range.end; ++row) {
+          for (Index e = samples.rows.starts[row]; e < samples.rows.starts[row + 1]; ++e) {
+            if (std::exchange(last_row[samples.rows.others[e]], row) != row) continue;
+            throw std::invalid_argument(
+                "M stores entry " + place(row, samples.rows.others[e]) +
+                " twice, which SciPy would add up; call sum_duplicates() if that is meant, or pass "
+                "factorflow.Entries for repeated measurements");
+          }
+        }
+      });
+}
+
+template <class S, int Parts>
+Samples from_any_triplets(const Triplets& t) {
+  return t.wide_indices ? from_triplets<S, Parts, std::int64_t>(t)
+                        : from_triplets<S, Parts, std::int32_t>(t);
+}
+
+}  // namespace
+
+void in_parallel(const SparseRows& rows, double entry_cost, double row_cost,
+                 const std::function<void(Range)>& body) {
+  const Index count = rows.rows;
+  constexpr double kLeastCost = 5e4, kMostCost = 2e7;  // in cycles
+  const auto cost_before = [&](Index line) {
+    return rows.starts[line] * entry_cost + line * row_cost;
+  };
+  const double total = cost_before(count);
+  const Index tasks = std::max<Index>(task_count(total, kLeastCost), total / kMostCost);
+  const auto boundary = [&](Index task) {
+    Index low = 0, high = count;
+    while (low < high && task < tasks) {
+      const Index middle = (low + high) / 2;
+      if (cost_before(middle) < total * task / tasks)
+        low = middle + 1;
+      else
+        high = middle;
+    }
+    return high;
+  };
+  parallel_for(tasks, [&](Index task) {
+    if (const Range range{boundary(task), boundary(task + 1)}; range.size() > 0) body(range);
+    checkpoint();
+  });
+}
+
+void Samples::rescale(const Vector& factor, const Matrix& shift) {
+  rows.for_each_value([&](Index, Index col, Index part, auto& value) {
+    value = value * factor[col] - shift(part, col);
+  });
+  cols.for_each_value([&](Index col, Index, Index part, auto& value) {
+    value = value * factor[col] - shift(part, col);
+  });
+}
+
+Samples collect_samples(const Triplets& t) {
+  Samples samples =
+      t.storage == kFloat32
+          ? (t.complex ? from_any_triplets<float, 2>(t) : from_any_triplets<float, 1>(t))
+          : (t.complex ? from_any_triplets<double, 2>(t) : from_any_triplets<double, 1>(t));
+  if (!t.may_repeat) refuse_repeats(samples);
+  return samples;
+}
+
+Samples collect_samples(const MatrixView& matrix, const MatrixView* observed) {
+  return with_storage(matrix.storage, [&]<class S>(S) {
+    if constexpr (std::is_floating_point_v<S>) {
+      if (matrix.complex) return from_matrix<S, 2>(matrix, observed);
+    }
+    return from_matrix<S, 1>(matrix, observed);
+  });
+}
+
+}  // namespace ff

@@ -1,0 +1,48 @@
+// Telling outliers from noise.
+#pragma once
+
+#include "problems/phase/signal.hpp"
+
+namespace ff {
+
+// The rows far brighter than a speckle pattern would be, if they hold enough of the energy to
+// mislead a start. Empty if not.
+std::vector<Index> dominant_rows(const Model& model, const Geometry& geometry,
+                                 const Signal& signal);
+
+// Resets the weights to the observed rows, less those.
+void set_aside_bright(const Model& model, const Geometry& geometry, Signal& signal);
+
+// Sets the signal's `ceiling` if its largest value is piled up, as only clipping makes it.
+void find_ceiling(Signal& signal);
+
+// The mean amplitude squared, over the mean intensity: 0.64 for real speckle, 0.79 for complex.
+double flatness(const Geometry& geometry, const Signal& signal, const double* amplitude);
+
+// The usual size of a row's misfit, from `fitted`. Noise may be even on amplitudes, even on
+// intensities (so larger on dim rows) or in proportion to the signal, and the data show which.
+class MisfitScale {
+ public:
+  MisfitScale(const Model& model, const Geometry& geometry, const Signal& signal);
+
+  double level() const { return usual_ / brightness_; }
+
+  // Whether the misfits have heavier tails than noise would give them.
+  bool suspicious() const;
+  // Geman-McClure weights, for iterative reweighting.
+  Buffer<double> soft_weights() const;
+  // 1 for the rows to keep, which include those that fit to a relative `leniency`; empty if that
+  // is all of them.
+  Buffer<double> hard_weights(double leniency = 0) const;
+
+ private:
+  // A row's misfit in units of the usual one.
+  double excess(Index i) const;
+
+  const Signal& signal_;
+  const double* balance_;
+  double usual_ = 0, unbalanced_ = 0, brightness_ = 1, bright_slope_ = 0;
+  bool dim_side_ = false;
+};
+
+}  // namespace ff

@@ -1,0 +1,14 @@
+// A low-rank matrix from linear measurements of it.
+#pragma once
+
+#include "operators/operator.hpp"
+#include "problems/lowrank/factors.hpp"
+
+namespace ff {
+
+// Each row of `op` is a `rows` x `cols` matrix, flattened by columns or else by rows. `data` is
+// interleaved, with NaN where missing.
+MatrixResult sense(const Operator& op, Index rows, Index cols, bool by_columns, Vector data,
+                   const MatrixRequest& request);
+
+}  // namespace ff

@@ -1,0 +1,1 @@
+"""Checks, controls and the machine: what every other part builds on."""

@@ -1,0 +1,134 @@
+"""What solvers return."""
+
+import sys
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, TypeVar, overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._base.checks import Array, Floats
+
+Status = Literal["converged", "ambiguous", "max_iter", "diverged", "stopped"]
+
+
+class ConvergenceWarning(UserWarning):
+    """A solver returned an answer that cannot be trusted. The text says why, and what to change."""
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class Fit:
+    """How a solve went.
+
+    Attributes:
+        status: "converged" if the answer can be trusted, to within the uncertainty reported.
+        message: The same in words, with what to change if it cannot.
+        n_iter: Iterations, over all stages and starts.
+        n_passes: Passes over the data, checks included.
+        residual: The relative misfit.
+        history: That misfit after each iteration.
+    """
+
+    status: Status
+    message: str
+    n_iter: int
+    n_passes: int
+    residual: float
+    history: Floats
+
+    @property
+    def converged(self) -> bool:
+        return self.status == "converged"
+
+    def _summary(self) -> str:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return (
+            f"{type(self).__name__}({self.status}, {self._summary()}, "
+            f"residual={self.residual:.3g}, n_iter={self.n_iter})"
+        )
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class SignalFit(Fit):
+    """A recovered signal.
+
+    Attributes:
+        x: The estimate, in a canonical sign or global phase.
+        h: The second signal of a blind deconvolution; otherwise None.
+        error_estimate: The relative error to expect from the misfit; 1 where nothing is known.
+        rejected: In the data's shape, True for the measurements set aside as outliers.
+    """
+
+    x: Array
+    error_estimate: float
+    rejected: NDArray[np.bool_]
+    h: Array | None = None
+
+    def _summary(self) -> str:
+        return f"x={self.x.dtype}{list(self.x.shape)}, error_estimate={self.error_estimate:.2g}"
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class BatchFit(Sequence[SignalFit]):
+    """A fit for each signal of a batch. The properties stack those of the single fits."""
+
+    x: Array
+    _fits: tuple[SignalFit, ...] = field(repr=False)
+
+    def __len__(self) -> int:
+        return len(self._fits)
+
+    def __iter__(self) -> Iterator[SignalFit]:
+        return iter(self._fits)
+
+    @overload
+    def __getitem__(self, index: int) -> SignalFit: ...
+    @overload
+    def __getitem__(self, index: slice) -> "BatchFit": ...
+    def __getitem__(self, index: int | slice) -> "SignalFit | BatchFit":
+        if isinstance(index, slice):
+            return BatchFit(self.x[index], self._fits[index])
+        return self._fits[index]
+
+    def _stack(self, name: str) -> Array:
+        return np.array([getattr(fit, name) for fit in self._fits])
+
+    status = property(lambda self: self._stack("status"))
+    converged = property(lambda self: self._stack("converged"))
+    residual = property(lambda self: self._stack("residual"))
+    error_estimate = property(lambda self: self._stack("error_estimate"))
+    n_iter = property(lambda self: self._stack("n_iter"))
+    n_passes = property(lambda self: self._stack("n_passes"))
+    rejected = property(lambda self: self._stack("rejected"))
+
+    def __repr__(self) -> str:
+        return (
+            f"BatchFit({self.converged.sum()} of {len(self)} converged, "
+            f"x={self.x.dtype}{list(self.x.shape)})"
+        )
+
+
+F = TypeVar("F", bound=Fit)
+
+
+def is_doubtful(fit: Fit) -> bool:
+    return fit.status not in ("converged", "stopped")
+
+
+def warn(text: str) -> None:
+    """Warns at the first line outside this package."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("factorflow."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(text, ConvergenceWarning, stacklevel=level)
+
+
+def announced(fit: F) -> F:
+    """The fit, after a warning if it is in doubt."""
+    if is_doubtful(fit):
+        warn(f"{fit.status}: {fit.message}")
+    return fit

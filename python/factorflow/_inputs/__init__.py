@@ -1,0 +1,1 @@
+"""What users pass, turned into what the core reads."""

@@ -1,0 +1,61 @@
+"""A linear map as the core holds it, and single products with it."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .. import _core
+from .._base import checks
+from .._base.checks import Array
+from .._base.controls import Settings
+
+
+@dataclass(slots=True)
+class Operand:
+    core: _core.Operand
+    data_shape: tuple[int, ...]
+    signal_shape: tuple[int, ...]
+    dtype: np.dtype[Any]  # that it computes in
+    entries: Any = None  # the array or sparse array, if there is one
+
+    @property
+    def rows(self) -> int:
+        return math.prod(self.data_shape)
+
+    @property
+    def cols(self) -> int:
+        return math.prod(self.signal_shape)
+
+    @property
+    def is_complex(self) -> bool:
+        return self.dtype.kind == "c"
+
+    def pack(self, x: Array) -> tuple[checks.Floats, int]:
+        """A vector as the core takes it, and its rank: a real map takes a complex one as two."""
+        if x.dtype.kind == "c" and not self.is_complex:
+            return checks.flat(np.stack([x.real, x.imag])), 2
+        return checks.flat(x, self.is_complex), 1
+
+    def unpack(self, values: checks.Floats) -> Array:
+        if not self.is_complex and values.size == 2 * self.cols:
+            return self._from_planar(values.reshape(2, -1)).reshape(self.signal_shape)
+        return checks.unflat(values, self.dtype).reshape(self.signal_shape)
+
+    def forward(self, x: Array, settings: Settings) -> Array:
+        packed, rank = self.pack(x)
+        products = np.empty((rank * (1 + self.is_complex), self.rows))
+        _core.sweep(self.core, packed, rank, 1.0, False, None, {"record": products}, settings)
+        return self._from_planar(products).reshape(self.data_shape)
+
+    def adjoint(self, u: Array, settings: Settings) -> Array:
+        parts = [u.real, u.imag] if self.is_complex or u.dtype.kind == "c" else [u]
+        rank = 1 if self.is_complex else len(parts)
+        offset = np.array(parts, np.float64, order="C")
+        return self.unpack(
+            _core.sweep(self.core, None, rank, 1.0, True, None, {"offset": offset}, settings)[0]
+        )
+
+    def _from_planar(self, parts: checks.Floats) -> Array:
+        return checks.unflat(checks.flat(parts.T), checks.in_field(self.dtype, len(parts) == 2))

@@ -1,0 +1,167 @@
+"""The options of a matrix solver, checked; and its answer, unpacked."""
+
+from typing import Any, Literal
+
+import numpy as np
+
+from .. import methods
+from .._base import checks
+from .._base.checks import Array, Floats
+from .._fits.matrix import MatrixFit
+from .._inputs.table import Axes
+from ..methods import MethodLike
+
+MAX_RANK = 1000  # A line's covariance has rank^2 entries, and solving for it takes rank^3 steps.
+
+
+def descents(step: float) -> dict[type[methods.Method], dict[str, float]]:
+    return {
+        methods.GD: {"step": step},
+        methods.PerturbedGD: {"step": step},
+        methods.TrustRegion: {},
+    }
+
+
+class Question:
+    """What the core reads. With `transposed` it is given the transpose of the user's matrix."""
+
+    default_max_iter = 20_000
+
+    def __init__(
+        self,
+        axes: Axes,
+        dtype: np.dtype[Any],
+        rank: int | None,
+        method: MethodLike,
+        offered: methods.Offered,
+        *,
+        psd: bool = False,
+        offsets: bool | Literal["auto"] | None = None,
+        noise_std: float | None = None,
+        outlier_fraction: float | None = None,
+        transposed: bool = False,
+    ) -> None:
+        self.axes, self.dtype, self.transposed = axes, dtype, transposed
+        self.is_single = checks.is_single(dtype)
+        self.rank = (
+            None if rank is None else checks.integer("rank", rank, 1, min(axes.matrix_shape))
+        )
+        self.psd = checks.flag("psd", psd)
+        if psd and len(set(axes.matrix_shape)) > 1:
+            raise ValueError(f"the matrix has shape {axes.shape}; psd=True expects a square one")
+        self.offsets = (
+            None if offsets is None or offsets == "auto" else checks.flag("offsets", offsets)
+        )
+        self.noise_std = None if noise_std is None else checks.scalar("noise_std", noise_std)
+        self.outlier_fraction = (
+            None
+            if outlier_fraction is None
+            else checks.scalar("outlier_fraction", outlier_fraction, 0, 0.5)
+        )
+        chosen, self.method = methods._resolve(method, offered)
+        self.is_named = chosen is not None
+        if self.is_named and rank is None:
+            raise ValueError(
+                f'method {self.method[0]!r} needs a rank; give one, or use method="auto"'
+            )
+        if self.offsets and (psd or self.is_named):
+            raise ValueError('offsets=True needs psd=False and method="auto"')
+        self.start = "auto"
+        self.init: tuple[Any, ...] = ()
+
+    def start_from(self, init: Any, exact_rank: bool = False) -> None:
+        if isinstance(init, str):
+            self.start = checks.choice("init", init, ("auto", "spectral", "random"))
+            return
+        left, right, *offsets = self.read_init(init)
+        if (exact_rank or self.is_named) and left.shape[1] != self.rank:
+            raise ValueError(f"init has rank {left.shape[1]}; expected {self.rank}")
+        self.give(
+            left, right, *offsets, noise_std=init.noise_std if isinstance(init, MatrixFit) else 0.0
+        )
+
+    def give(self, left: Array, right: Array, *offsets: Array, noise_std: float = 0.0) -> None:
+        if self.transposed:
+            left, right = right.conj(), left.conj()
+        is_complex = self.dtype.kind == "c"
+        arrays = left.T, right.T, *(offsets or (np.zeros(0), np.zeros(0)))
+        self.start = "given"
+        self.init = (
+            len(left),
+            len(right),
+            left.shape[1],
+            is_complex,
+            *(checks.flat(a, is_complex) for a in arrays),
+            noise_std,
+        )
+
+    def read_init(self, init: Any) -> tuple[Array, ...]:
+        """Factors, and offsets if any, from a fit, a pair of factors, one factor or a matrix."""
+        rows, cols = self.axes.matrix_shape
+        if isinstance(init, MatrixFit):
+            (left, row_offset), (right, col_offset) = self._matched(init, 0), self._matched(init, 1)
+            parts: tuple[Array, ...] = left, right, row_offset, col_offset
+        elif isinstance(init, tuple | list) and len(init) == 2 and np.ndim(init[0]) == 2:
+            parts = tuple(checks.finite("init", checks.numbers("init", factor)) for factor in init)
+        else:
+            array = checks.finite("init", checks.numbers("init", init))
+            parts = (
+                (array, array)
+                if self.psd and array.shape != self.axes.shape
+                else self._factored(array)
+            )
+        rank = parts[0].shape[1:]
+        if parts[0].ndim != 2 or parts[0].shape != (rows, *rank) or parts[1].shape != (cols, *rank):
+            raise ValueError(
+                f"init has factors of shapes {parts[0].shape} and {parts[1].shape}; "
+                f"expected ({rows}, rank) and ({cols}, rank)"
+            )
+        if self.dtype.kind != "c" and any(map(np.iscomplexobj, parts)):
+            raise TypeError("init is complex; expected real factors for real data")
+        return parts
+
+    def _factored(self, array: Array) -> tuple[Array, Array]:
+        from .approximation import low_rank_approximation
+
+        matrix = checks.shaped("init", array, self.axes.shape).reshape(self.axes.matrix_shape)
+        fit = low_rank_approximation(matrix, self.rank or min(20, *matrix.shape), psd=self.psd)
+        return fit.left, fit.right
+
+    def _matched(self, fit: MatrixFit, axis: int) -> tuple[Array, Array]:
+        """An earlier fit's lines in the order of these labels; new ones start as average ones."""
+        old, new = ((axes.cols if axis else axes.rows) for axes in (fit._axes, self.axes))
+        if old is None or new is None or np.array_equal(old.values, new.values):
+            return fit._lines(axis, np.zeros(0))[:2]
+        factor, offset, places = fit._lines(axis, old.find("init", new.values))
+        return factor[places], offset[places]
+
+    def named(self, parts: Any) -> dict[str, Array]:
+        sizes = self.axes.matrix_shape[:: -1 if self.transposed else 1]
+        left, right = (
+            np.ascontiguousarray(checks.unflat(part, self.dtype).reshape(-1, size).T)
+            for part, size in zip(parts, sizes, strict=False)
+        )
+        return (
+            {"left": right.conj(), "right": left.conj()}
+            if self.transposed
+            else {"left": left, "right": right}
+        )
+
+    def fields(self, answer: dict[str, Any]) -> dict[str, Any]:
+        """Those of a `MatrixFit`."""
+
+        def offset(values: Floats, size: int) -> Array:
+            return checks.unflat(values, self.dtype) if len(values) else np.zeros(size, self.dtype)
+
+        if self.is_single:  # Each factor may be within range, and their product not.
+            left, right = (abs(factor).max(initial=0) for factor in answer["factors"][:2])
+            checks.within_single_range(left * right)
+        row_offset, col_offset = map(offset, answer["factors"][2:], self.axes.matrix_shape)
+        return {
+            **answer["report"],
+            **self.named(answer["factors"]),
+            "row_offset": row_offset,
+            "col_offset": col_offset,
+            "noise_std": answer["noise"],
+            "_axes": self.axes,
+        }
