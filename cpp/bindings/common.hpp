@@ -8,6 +8,7 @@
 #include "operators/dense.hpp"
 #include "operators/fourier.hpp"
 #include "optimize/method.hpp"
+#include "solve/verdict.hpp"
 
 namespace ff {
 
@@ -50,10 +51,20 @@ struct Operand {
   }
 };
 
-// The controls of one call, from the attributes of a Python object.
+// The keywords that every solver shares, once Python has checked them.
+struct Settings {
+  int threads;
+  double tol;
+  Index max_iter;
+  std::uint64_t seed;
+  std::optional<py::function> callback;  // (iteration, misfit, flat arrays) -> whether to stop
+  std::optional<py::function> tick;      // (iterations, misfit), for the progress bar
+};
+
+// One call into the core.
 class Session {
  public:
-  explicit Session(const py::object& settings);
+  explicit Session(const Settings& settings);
   Session(const Session&) = delete;
 
   const Controls& controls() const { return controls_; }
@@ -62,20 +73,9 @@ class Session {
   void run(double work, const std::function<void()>& body);
 
  private:
-  py::object callback_, tick_;
-  int threads_;
+  const Settings& settings_;
   Progress progress_;
   Controls controls_;
 };
-
-Method method_of(const py::tuple& name_and_constants);
-Start start_of(const std::string& name);
-py::dict to_dict(const Report& report);
-
-void bind_operands(py::module_&);
-void bind_phase(py::module_&);
-void bind_lowrank(py::module_&);
-void bind_robust(py::module_&);
-void bind_models(py::module_&);
 
 }  // namespace ff

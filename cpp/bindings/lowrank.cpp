@@ -17,8 +17,8 @@ MatrixRequest matrix_request(const py::object& question, const Session& session)
                         question.attr("offsets").cast<std::optional<bool>>(),
                         question.attr("noise_std").cast<std::optional<double>>(),
                         question.attr("outlier_fraction").cast<std::optional<double>>(),
-                        method_of(question.attr("method")),
-                        start_of(question.attr("start").cast<std::string>()),
+                        question.attr("method").cast<Method>(),
+                        question.attr("start").cast<Start>(),
                         {},
                         0,
                         session.controls()};
@@ -42,7 +42,7 @@ MatrixRequest matrix_request(const py::object& question, const Session& session)
 
 py::dict to_dict(MatrixResult& result) {
   Factors& f = result.factors;
-  return py::dict("report"_a = to_dict(result.report), "noise"_a = result.noise,
+  return py::dict("report"_a = result.report, "noise"_a = result.noise,
                   "factors"_a = py::make_tuple(
                       to_array(std::move(f.left)), to_array(std::move(f.right)),
                       to_array(std::move(f.row_offset)), to_array(std::move(f.col_offset))));
@@ -105,7 +105,7 @@ py::tuple pattern_of(Lines& rows) {
 }
 
 py::dict complete_matrix(const py::tuple& source, const py::object& question,
-                         const py::object& settings) {
+                         const Settings& settings) {
   Session session(settings);
   const MatrixRequest request = matrix_request(question, session);
   const Observations observations(source);
@@ -127,7 +127,7 @@ py::dict complete_matrix(const py::tuple& source, const py::object& question,
 
 // Beliefs about new rows, with the columns held fixed; their pattern; and their relative misfit.
 py::tuple fold_in(const py::tuple& source, const py::object& beliefs, bool with_covariances,
-                  const py::object& settings) {
+                  const Settings& settings) {
   const Observations observations(source);
   Side rows = side_of(beliefs.attr("rows")), cols = side_of(beliefs.attr("cols"));
   rows.keeps_covariances = with_covariances;
@@ -145,7 +145,7 @@ py::tuple fold_in(const py::tuple& source, const py::object& beliefs, bool with_
 }
 
 Doubles variances(const py::object& row_beliefs, const py::object& col_beliefs, Index parts,
-                  const Array<Index>& i, const Array<Index>& j, const py::object& settings) {
+                  const Array<Index>& i, const Array<Index>& j, const Settings& settings) {
   const Side rows = side_of(row_beliefs), cols = side_of(col_beliefs);
   Vector result(i.size());
   Session(settings).run(100.0 * i.size(), [&] {
@@ -156,7 +156,7 @@ Doubles variances(const py::object& row_beliefs, const py::object& col_beliefs, 
 }
 
 void product_at(const py::array& u, const py::array& v, const Array<Index>& i,
-                const Array<Index>& j, py::array& out, const py::object& settings) {
+                const Array<Index>& j, py::array& out, const Settings& settings) {
   const bool complex = u.dtype().kind() == 'c';
   const auto run = [&]<class T>(T) {
     T* target = static_cast<T*>(out.mutable_data());
@@ -171,7 +171,7 @@ void product_at(const py::array& u, const py::array& v, const Array<Index>& i,
 
 Doubles gradient_at(const Doubles& u, const Doubles& v, const Array<std::int64_t>& starts,
                     const Array<std::int32_t>& columns, const py::array& values,
-                    const py::object& settings) {
+                    const Settings& settings) {
   const SparseRows entries{starts.data(), columns.data(), values.data(), starts.size() - 1,
                            values.dtype().kind() == 'c'};
   const Storage storage = storage_of(values);
@@ -184,7 +184,7 @@ Doubles gradient_at(const Doubles& u, const Doubles& v, const Array<std::int64_t
 
 py::tuple best_unseen(const Doubles& right, const Doubles& queries, const Array<Index>& rows,
                       const Array<std::int64_t>& starts, const Array<std::int32_t>& seen, Index k,
-                      const py::object& settings) {
+                      const Settings& settings) {
   const Matrix basis = to_matrix(right), directions = to_matrix(queries);
   Array<Index> columns({rows.size(), k});
   Doubles values({rows.size(), k});
@@ -198,12 +198,12 @@ py::tuple best_unseen(const Doubles& right, const Doubles& queries, const Array<
 }
 
 py::dict approximate_matrix(const Operand& operand, const py::object& question,
-                            const py::object& settings) {
+                            const Settings& settings) {
   Session session(settings);
   const MatrixRequest request = matrix_request(question, session);
   MatrixResult result;
   session.run(operand.work * *request.rank / 2, [&] {
-    const bool compact = request.method.name == "auto" && !request.psd &&
+    const bool compact = request.method.automatic() && !request.psd &&
                          compact_copy_pays(operand.bytes, *request.rank);
     result = approximate(*operand.prepared(compact), request);
   });
@@ -211,14 +211,14 @@ py::dict approximate_matrix(const Operand& operand, const py::object& question,
 }
 
 py::dict sense_matrix(const Operand& operand, Index rows, Index cols, bool by_columns,
-                      const Doubles& data, const py::object& question, const py::object& settings) {
+                      const Doubles& data, const py::object& question, const Settings& settings) {
   Session session(settings);
   const MatrixRequest request = matrix_request(question, session);
   const Vector y = to_vector(data);
   MatrixResult result;
   double share = 0;  // in entries, what a measurement tells about each
   session.run(operand.work / 2, [&] {
-    const auto op = operand.prepared(request.method.name == "auto");
+    const auto op = operand.prepared(request.method.automatic());
     result = sense(*op, rows, cols, by_columns, y, request);
     share = op->rows / square(op->gain);
   });

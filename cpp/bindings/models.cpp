@@ -8,26 +8,26 @@ namespace ff {
 namespace {
 
 py::tuple blind_deconvolution(const Operand& a, const Operand& b, bool complex, const Doubles& data,
-                              const py::object& plans, const py::tuple& method,
-                              const std::string& start, const MaybeDoubles& x,
-                              const MaybeDoubles& h, const py::object& settings) {
+                              const py::object& plans, const Method& method, Start start,
+                              const MaybeDoubles& x, const MaybeDoubles& h,
+                              const Settings& settings) {
   Session session(settings);
-  const DeconvolutionRequest request{complex,           to_vector(data),   fourier_of(plans),
-                                     method_of(method), start_of(start),   to_vector(x),
-                                     to_vector(h),      session.controls()};
-  const bool automatic = request.method.name == "auto";
+  const DeconvolutionRequest request{
+      complex, to_vector(data), fourier_of(plans), method,
+      start,   to_vector(x),    to_vector(h),      session.controls()};
+  const bool automatic = request.method.automatic();
   DeconvolutionResult result;
   session.run(a.work > 0 && b.work > 0 ? 2 * (a.work + b.work) + 100.0 * data.size() : 0, [&] {
     result = deconvolve(*a.prepared(automatic), *b.prepared(automatic), request);
   });
-  return py::make_tuple(to_dict(result.report), to_array(std::move(result.x)),
-                        to_array(std::move(result.h)), result.error_estimate);
+  return py::make_tuple(result.report, to_array(std::move(result.x)), to_array(std::move(result.h)),
+                        result.error_estimate);
 }
 
 // `link` is a name, or a function from u to its image and derivative.
 py::tuple single_index(const Operand& operand, const Doubles& data, const py::object& link,
-                       const std::string& noise, const py::tuple& method, const std::string& start,
-                       const MaybeDoubles& init, const py::object& settings) {
+                       const std::string& noise, const Method& method, Start start,
+                       const MaybeDoubles& init, const Settings& settings) {
   Session session(settings);
   IndexRequest request{to_vector(data),
                        Link::kIdentity,
@@ -35,8 +35,8 @@ py::tuple single_index(const Operand& operand, const Doubles& data, const py::ob
                        noise == "bernoulli" ? Likelihood::kBernoulli
                        : noise == "poisson" ? Likelihood::kPoisson
                                             : Likelihood::kGaussian,
-                       method_of(method),
-                       start_of(start),
+                       method,
+                       start,
                        to_vector(init),
                        session.controls()};
   if (py::isinstance<py::str>(link)) {
@@ -54,10 +54,9 @@ py::tuple single_index(const Operand& operand, const Doubles& data, const py::ob
   }
   IndexResult result;
   session.run(3 * operand.work, [&] {
-    result = fit_single_index(*operand.prepared(request.method.name == "auto"), request);
+    result = fit_single_index(*operand.prepared(request.method.automatic()), request);
   });
-  return py::make_tuple(to_dict(result.report), to_array(std::move(result.x)),
-                        result.error_estimate);
+  return py::make_tuple(result.report, to_array(std::move(result.x)), result.error_estimate);
 }
 
 // Of a symmetric map on real vectors.

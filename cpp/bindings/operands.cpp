@@ -198,7 +198,7 @@ Operand remote(Index rows, Index cols, bool complex, bool single, const py::obje
 
 py::tuple sweep_once(const Operand& operand, const MaybeDoubles& x, Index rank, double gain,
                      bool adjoint, const py::object& rule, const py::dict& arrays,
-                     const py::object& settings) {
+                     const Settings& settings) {
   const std::unique_ptr<Operator> op = operand.build(Preparation::kNone);
   op->gain = gain;
   Vector gradient = Vector::Zero(adjoint ? rank * op->length() : 0);
@@ -207,7 +207,7 @@ py::tuple sweep_once(const Operand& operand, const MaybeDoubles& x, Index rank, 
   return py::make_tuple(to_array(std::move(gradient)), column.sums.value, column.sums.misfit);
 }
 
-Doubles row_norms(const Operand& operand, const py::object& settings) {
+Doubles row_norms(const Operand& operand, const Settings& settings) {
   Vector norms;
   Session(settings).run(operand.work, [&] {
     const auto op = operand.prepared(false);

@@ -14,15 +14,14 @@ Noise noise_of(const std::string& name) {
 }
 
 py::tuple to_tuple(PhaseResult& result) {
-  return py::make_tuple(to_dict(result.report), to_array(std::move(result.x)),
-                        result.error_estimate,
+  return py::make_tuple(result.report, to_array(std::move(result.x)), result.error_estimate,
                         Array<Index>(std::ssize(result.rejected), result.rejected.data()));
 }
 
 py::list retrieve(const Operand& operand, const Doubles& data, bool intensities,
-                  const py::object& unknown, const std::string& noise, const py::tuple& method,
-                  const std::string& start, const MaybeDoubles& init,
-                  const MaybeDoubles& spectral_weights, const py::object& settings) {
+                  const py::object& unknown, const std::string& noise, const Method& method,
+                  Start start, const MaybeDoubles& init, const MaybeDoubles& spectral_weights,
+                  const Settings& settings) {
   Session session(settings);
   const PhaseRequest request{data.shape(0),
                              data.data(),
@@ -34,14 +33,14 @@ py::list retrieve(const Operand& operand, const Doubles& data, bool intensities,
                              unknown.attr("sparsity").cast<Index>(),
                              unknown.attr("may_be_complex").cast<bool>(),
                              noise_of(noise),
-                             method_of(method),
-                             start_of(start),
+                             method,
+                             start,
                              data_of(init),
                              data_of(spectral_weights),
                              session.controls()};
   std::vector<PhaseResult> results;
   // The published methods take many more passes, which repay the start of a thread sooner.
-  const bool automatic = request.method.name == "auto";
+  const bool automatic = request.method.automatic();
   session.run(operand.work * request.count * request.rank * (automatic ? 0.5 : 2),
               [&] { results = retrieve_phase(*operand.prepared(automatic), request); });
   py::list all;
@@ -50,7 +49,7 @@ py::list retrieve(const Operand& operand, const Doubles& data, bool intensities,
 }
 
 py::tuple spectral_estimate(const Operand& operand, const Doubles& data, bool intensities,
-                            const Doubles& weights, bool by_power, const py::object& settings) {
+                            const Doubles& weights, bool by_power, const Settings& settings) {
   Session session(settings);
   PhaseRequest request;
   request.data = data.data();
@@ -64,7 +63,7 @@ py::tuple spectral_estimate(const Operand& operand, const Doubles& data, bool in
 }
 
 Doubles power_steps(const Operand& operand, const Doubles& weights, const Doubles& start,
-                    const py::object& settings) {
+                    const Settings& settings) {
   Session session(settings);
   Vector x = to_vector(start);
   session.run(operand.work * std::min<Index>(session.controls().max_iter, 3), [&] {
@@ -77,8 +76,7 @@ Doubles power_steps(const Operand& operand, const Doubles& weights, const Double
 }
 
 Doubles truncated_gradient(const Operand& operand, const Doubles& intensity, const Doubles& point,
-                           const py::tuple& constants, const py::object& settings) {
-  const Method method = method_of(constants);
+                           const Method& method, const Settings& settings) {
   const Vector x = to_vector(point), amplitude = to_vector(intensity).cwiseMax(0).cwiseSqrt();
   const Loss loss{.amplitude = amplitude.data(), .data = intensity.data()};
   Vector gradient;

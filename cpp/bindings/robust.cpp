@@ -75,7 +75,7 @@ py::dict describe(RobustResult& result) {
 
 // `source` is a tuple of observations, or the object that stands for remote ones.
 py::dict separate_matrix(const py::object& source, std::optional<int> feature_axis,
-                         const py::object& question, const py::object& settings) {
+                         const py::object& question, const Settings& settings) {
   Session session(settings);
   const MatrixRequest request = matrix_request(question, session);
   std::optional<Observations> local;
@@ -97,7 +97,7 @@ py::dict separate_matrix(const py::object& source, std::optional<int> feature_ax
 
 py::dict fold_in_robustly(const py::tuple& source, const Gains& gains, const Doubles& right,
                           const Doubles& right_limits, double size, bool rows_differ_in_units,
-                          const py::object& settings) {
+                          const Settings& settings) {
   Session session(settings);
   const Observations observations(source);
   const Matrix basis = to_matrix(right);
@@ -112,7 +112,7 @@ py::dict fold_in_robustly(const py::tuple& source, const Gains& gains, const Dou
 
 py::tuple list_outliers(const py::tuple& source, const Gains& gains, double gain,
                         const Doubles& left, const Doubles& right, const Doubles& row_limits,
-                        const Doubles& col_limits, const py::object& settings) {
+                        const Doubles& col_limits, const Settings& settings) {
   const Observations observations(source);
   const Matrix u = to_matrix(left) * gain, v = to_matrix(right);
   const Limits limits{to_vector(row_limits) * gain, to_vector(col_limits) * gain};
@@ -133,7 +133,7 @@ py::tuple list_outliers(const py::tuple& source, const Gains& gains, double gain
 py::tuple trim_once(const py::tuple& source, double gain, bool sharp, bool clip,
                     const Doubles& left, const Doubles& right, const Doubles& row_limits,
                     const Doubles& col_limits, const Doubles& left_multipliers,
-                    const Doubles& right_multipliers, const py::object& settings) {
+                    const Doubles& right_multipliers, const Settings& settings) {
   const Observations observations(source);
   const Matrix u = to_matrix(left), v = to_matrix(right), p = to_matrix(left_multipliers),
                q = to_matrix(right_multipliers);
@@ -148,7 +148,7 @@ py::tuple trim_once(const py::tuple& source, double gain, bool sharp, bool clip,
   return py::make_tuple(to_array(out.rows), to_array(out.cols));
 }
 
-std::vector<double> sample_entries(const py::tuple& source, const py::object& settings) {
+std::vector<double> sample_entries(const py::tuple& source, const Settings& settings) {
   const Observations observations(source);
   std::vector<double> sizes;
   Session(settings).run(observations.count(),
@@ -157,7 +157,7 @@ std::vector<double> sample_entries(const py::tuple& source, const py::object& se
 }
 
 void hard_threshold(const py::array& matrix, double fraction, py::array& out,
-                    const py::object& settings) {
+                    const Settings& settings) {
   const MatrixView view = view_of(matrix);
   void* target = out.mutable_data();
   Session(settings).run(4.0 * matrix.size(), [&] {

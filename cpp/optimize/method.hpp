@@ -8,10 +8,33 @@
 
 namespace ff {
 
-struct Method {
-  std::string name = "auto";
-  std::map<std::string, double> constants;
+enum class Algorithm {
+  kAuto,
+  kWf,
+  kTwf,
+  kMedianTwf,
+  kRwf,
+  kMedianRwf,
+  kTaf,
+  kRaf,
+  kSparta,
+  kKaczmarz,
+  kGs,
+  kGd,
+  kPerturbedGd,
+  kTrustRegion,
+  kRegularizedGd,
+  kProjectedGd,
+  kScaledGd,
+  kAls,
+  kVarpro
+};
 
+struct Method {
+  Algorithm algorithm = Algorithm::kAuto;
+  std::map<std::string, double> constants;  // by the names of the fields in methods.py
+
+  bool automatic() const { return algorithm == Algorithm::kAuto; }
   double operator[](const char* key) const { return constants.at(key); }
 };
 
@@ -21,12 +44,12 @@ enum class Start { kAuto, kSpectral, kRandom, kGiven };
 // or else gradient descent. `scales.step` is the unit of the method's own step.
 inline StepRule smooth_rule(const Method& method, Objective objective, Scales scales,
                             Random random) {
-  if (method.name == "trust-region") {
+  if (method.algorithm == Algorithm::kTrustRegion) {
     scales.step /= 10;
     return trust_region(std::move(objective), scales, method["radius"], random);
   }
   scales.step *= method["step"];
-  if (method.name == "perturbed-gd") {
+  if (method.algorithm == Algorithm::kPerturbedGd) {
     return perturbed_descent(std::move(objective), scales, method["radius"], method["momentum"],
                              random);
   }

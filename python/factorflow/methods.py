@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import ClassVar, TypeAlias
 
+from . import _core
 from ._base import checks
 from ._inputs import preprocessing
 from ._inputs.preprocessing import Preprocess
@@ -224,13 +225,13 @@ class ALS(Method):
 MethodLike: TypeAlias = str | Method
 Offered: TypeAlias = Mapping[type[Method], Mapping[str, float]]
 
+_AUTOMATIC = _core.Method(_core.Algorithm.AUTO, {})
 
-def _resolve(
-    method: MethodLike, offered: Offered
-) -> tuple[Method | None, tuple[str, dict[str, float]]]:
+
+def _resolve(method: MethodLike, offered: Offered) -> tuple[Method | None, _core.Method]:
     """The method, or None for "auto", and the same for the core, with its blanks filled in."""
     if isinstance(method, str) and method == "auto":
-        return None, ("auto", {})
+        return None, _AUTOMATIC
     by_name = {kind.name: kind for kind in offered}
     name = checks.choice(
         "method", method.name if isinstance(method, Method) else method, ["auto", *by_name]
@@ -241,4 +242,5 @@ def _resolve(
         for key, value in vars(chosen).items()
         if key != "preprocess" and value is not None
     }
-    return chosen, (name, {**offered[by_name[name]], **given})
+    algorithm = _core.Algorithm[name.upper().replace("-", "_")]
+    return chosen, _core.Method(algorithm, {**offered[by_name[name]], **given})

@@ -22,7 +22,7 @@ bool Completion::step(double passes) {
 CompletionResult complete(Samples& samples, const MatrixRequest& request) {
   if (samples.size() == 0)
     throw std::invalid_argument("M has no observed entry; expected at least one");
-  const bool automatic = request.method.name == "auto";
+  const bool automatic = request.method.automatic();
   const bool offsets = automatic && !request.psd && request.offsets.value_or(true);
   Completion job{
       samples, request,
@@ -94,8 +94,9 @@ CompletionResult complete(Samples& samples, const MatrixRequest& request) {
                                 residual, estimate.rank)
                        : format("converged to a misfit of %.3g at rank %td, with noise of %.3g",
                                 residual, estimate.rank, result.noise);
-  result.report = job.monitor.finish(residual, ambiguity ? Status::kAmbiguous : Status::kConverged,
-                                     ambiguity.value_or(summary));
+  result.report =
+      unjudged(job.monitor, residual, ambiguity ? Status::kAmbiguous : Status::kConverged,
+               ambiguity.value_or(summary));
 
   const Index unseen = request.rank.value_or(0) - estimate.rank;
   result.unseen_variance = model.noise * model.layout.parts *

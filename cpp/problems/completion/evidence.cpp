@@ -205,7 +205,7 @@ std::optional<std::string> find_ambiguity(Completion& job) {
         "those between the groups are unknown; observe more of them",
         *link, rank, 2 * rank * rank);
   }
-  const bool regularised = job.request.method.name == "auto";
+  const bool regularised = job.request.method.automatic();
   if (!exact && regularised) {
     if (job.request.rank && job.annealed_error < 0.1 * model.squared_error) {
       return format(

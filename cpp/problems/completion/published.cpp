@@ -78,7 +78,7 @@ Factors complete_as_published(Completion& job) {
   model.layout.rank = rank;
   const Goal goal{job.relative(job.exact_error()),
                   std::min(1.0, 1 / job.coverage.oversampling(rank))};
-  if (request.method.name == "als") {
+  if (request.method.algorithm == Algorithm::kAls) {
     alternate(job, goal, factors);
   } else {
     descend_on_factors({sampled_term(job, share), request.psd, kRounding<double>, goal,

@@ -100,12 +100,12 @@ class Deconvolution {
 
   DeconvolutionResult run() {
     if (targets_.is_zero()) {
-      return {monitor_.finish(0, Status::kConverged,
-                              "every measurement is zero, so x and h are taken as zero"),
+      return {unjudged(monitor_, 0, Status::kConverged,
+                       "every measurement is zero, so x and h are taken as zero"),
               Vector::Zero(a_.op.cols * parts_), Vector::Zero(b_.op.cols * parts_)};
     }
     const Found found =
-        search({census_, precision_, request_.method.name == "auto" ? 10 : 1,
+        search({census_, precision_, request_.method.automatic() ? 10 : 1,
                 [&](int attempt, Vector& v) { return solve(attempt, v); },
                 [&](const Vector& v, const Vector& home) { return distance(v, home); },
                 [&](Vector& v, const Vector& home, const Observer& going) {
@@ -130,10 +130,10 @@ class Deconvolution {
                                             b_.geometry.amplification(found.x.tail(b_.size)));
     const std::string summary = format(
         "converged to a misfit of %.3g; expect a relative error near %.2g", found.residual, error);
-    return {
-        monitor_.finish(found.residual, found.ambiguity ? Status::kAmbiguous : Status::kConverged,
-                        found.ambiguity.value_or(summary)),
-        answer[0], answer[1], error};
+    return {unjudged(monitor_, found.residual,
+                     found.ambiguity ? Status::kAmbiguous : Status::kConverged,
+                     found.ambiguity.value_or(summary)),
+            answer[0], answer[1], error};
   }
 
  private:
@@ -227,7 +227,7 @@ class Deconvolution {
   }
 
   double solve(int attempt, Vector& v) {
-    const bool automatic = request_.method.name == "auto";
+    const bool automatic = request_.method.automatic();
     for (Factor* factor : {&a_, &b_}) {
       double passes = 0;
       if (attempt == 1) factor->geometry = whiten(factor->op, {}, false, random_.fork(), passes);

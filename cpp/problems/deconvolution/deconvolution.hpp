@@ -4,6 +4,7 @@
 #include "operators/fourier.hpp"
 #include "operators/operator.hpp"
 #include "optimize/method.hpp"
+#include "solve/verdict.hpp"
 
 namespace ff {
 

@@ -56,7 +56,7 @@ MatrixResult approximate(const Operator& op, const MatrixRequest& request) {
   std::optional<std::string> ambiguity;
   if (energy == 0) {
     factors.pad_to(rank);
-  } else if (request.method.name == "auto") {
+  } else if (request.method.automatic()) {
     factors = truncated_svd(op, rank, request.psd, tol, monitor, random.fork(), energy,
                             request.start == Start::kGiven ? &request.init : nullptr);
     residual = std::sqrt(
@@ -99,10 +99,10 @@ MatrixResult approximate(const Operator& op, const MatrixRequest& request) {
     residual = measure_misfit(op, factors, energy, random.fork());
   const double spare = double(op.rows) * op.cols - freedom(op.rows, op.cols, rank, false, false);
   result.noise = spare > 0 ? residual * std::sqrt(energy / spare) / op.gain : 0;
-  result.report = monitor.finish(
-      residual, ambiguity ? Status::kAmbiguous : Status::kConverged,
-      ambiguity.value_or(
-          format("the best approximation of rank %td leaves a misfit of %.3g", rank, residual)));
+  result.report =
+      unjudged(monitor, residual, ambiguity ? Status::kAmbiguous : Status::kConverged,
+               ambiguity.value_or(format(
+                   "the best approximation of rank %td leaves a misfit of %.3g", rank, residual)));
   factors = to_user(std::move(factors));
   return result;
 }

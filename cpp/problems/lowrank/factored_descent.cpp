@@ -21,7 +21,7 @@ class Descent {
   }
 
   StepRule rule(Random random) {
-    if (method_.name == "scaled-gd")
+    if (method_.algorithm == Algorithm::kScaledGd)
       return [this](const Vector& x, Vector& next) { return scaled_step(x, next); };
     const Objective objective = [this](const Vector& x, Vector& gradient) {
       return evaluate(x, gradient);
@@ -31,7 +31,7 @@ class Descent {
                                       random)](const Vector& x, Vector& next) {
       Misfit misfit = plain(x, next);
       if (last_.level != last_.residual) misfit.level = last_.level;
-      if (method_.name == "projected-gd") clip_rows(next);
+      if (method_.algorithm == Algorithm::kProjectedGd) clip_rows(next);
       return misfit;
     };
   }
@@ -56,7 +56,7 @@ class Descent {
       Math::add_product(right_of(gradient_), -kBalancing, right_of(at_), gap);
       loss += kBalancing / 4 * gap.squaredNorm();
     }
-    if (method_.name == "regularized-gd") {
+    if (method_.algorithm == Algorithm::kRegularizedGd) {
       loss += penalise(left_of(at_), left_limit_, left_of(gradient_));
       if (!problem_.psd) loss += penalise(right_of(at_), right_limit_, right_of(gradient_));
     }

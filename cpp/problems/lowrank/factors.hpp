@@ -3,6 +3,7 @@
 
 #include "linalg/algebra.hpp"
 #include "optimize/method.hpp"
+#include "solve/verdict.hpp"
 
 namespace ff {
 

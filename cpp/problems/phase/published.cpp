@@ -21,16 +21,32 @@ class Rules {
 
   StepRule choose() {
     using enum LateThreshold::Statistic;
-    const std::string& name = method_.name;
-    if (name == "twf") return truncated(kMeanIntensityMisfit);
-    if (name == "median-twf") return truncated(kMedianIntensityMisfit);
-    if (name == "median-rwf") return truncated(kMedianAmplitudeMisfit);
-    if (name == "rwf") return gated(0, 0);
-    if (name == "taf" || name == "sparta") return gated(1 / (1 + method_["gamma"]), 0);
-    if (name == "raf") return gated(0, method_["beta"]);
-    if (name == "kaczmarz") return kaczmarz();
-    if (name == "gs") return alternate();
-    return wirtinger();
+    switch (method_.algorithm) {
+      case Algorithm::kTwf:
+        return truncated(kMeanIntensityMisfit);
+      case Algorithm::kMedianTwf:
+        return truncated(kMedianIntensityMisfit);
+      case Algorithm::kMedianRwf:
+        return truncated(kMedianAmplitudeMisfit);
+      case Algorithm::kRwf:
+        return gated(0, 0);
+      case Algorithm::kTaf:
+      case Algorithm::kSparta:
+        return gated(1 / (1 + method_["gamma"]), 0);
+      case Algorithm::kRaf:
+        return gated(0, method_["beta"]);
+      case Algorithm::kKaczmarz:
+        return kaczmarz();
+      case Algorithm::kGs:
+        return alternate();
+      case Algorithm::kWf:
+      case Algorithm::kGd:
+      case Algorithm::kPerturbedGd:
+      case Algorithm::kTrustRegion:
+        return wirtinger();
+      default:
+        throw std::invalid_argument("this method does not retrieve phase");
+    }
   }
 
  private:
@@ -53,7 +69,7 @@ class Rules {
   StepRule wirtinger() const {
     Loss loss = signal_.loss(LossKind::kIntensity);
     loss.data = signal_.intensity(model_);
-    const double unit = (method_.name == "gd" ? model_.rank : 1) / signal_.energy;
+    const double unit = (method_.algorithm == Algorithm::kGd ? model_.rank : 1) / signal_.energy;
     const Objective objective = [this, loss](const Vector& x, Vector& gradient) {
       return evaluate(x, loss, gradient);
     };
@@ -183,7 +199,9 @@ class Rules {
   Signal& signal_;
 };
 
-bool resists_outliers(const Method& method) { return method.name.starts_with("median"); }
+bool resists_outliers(const Method& method) {
+  return method.algorithm == Algorithm::kMedianTwf || method.algorithm == Algorithm::kMedianRwf;
+}
 
 // The root of the mean intensity, which the median methods estimate from the median.
 double start_norm(const Model& model, const Signal& signal) {
@@ -205,7 +223,7 @@ void start_as_published(const Model& model, Signal& signal, Index index) {
     signal.x *= size / norm(signal.x);
     return;
   }
-  if (request.method.name == "sparta") {
+  if (request.method.algorithm == Algorithm::kSparta) {
     free = free.size() ? likely_support(model, signal, request.sparsity).cwiseProduct(free)
                        : likely_support(model, signal, request.sparsity);
   }
@@ -219,7 +237,7 @@ void start_as_published(const Model& model, Signal& signal, Index index) {
   // With weights y / mean(y), the eigenvalues over m are 1 plus each vector's share of the energy,
   // or twice that share if real.
   Vector shares = Vector::Constant(count, 1.0 / count);
-  if (request.method.name == "gd")
+  if (request.method.algorithm == Algorithm::kGd)
     shares = (top.values.array() / signal.mass - 1).max(0) * model.op.parts() / 2;
   signal.x = Vector::Zero(model.size());
   as_matrix<double>(signal.x.data(), model.op.length(), count) =

@@ -20,7 +20,7 @@ PhaseResult conclude(const Model& model, Signal& signal, Verdict verdict) {
   if (signal.monitor.halted()) {
     // A weight between 0 and 1 was on its way to a decision.
     signal.set_weight(signal.observed.copy());
-    if (model.request.method.name == "auto") measure(model, {&signal});
+    if (model.request.method.automatic()) measure(model, {&signal});
     verdict.error_estimate = 1;
   }
   for (Index i = 0; signal.mass < signal.observed_count && i < signal.rows; ++i) {
@@ -30,7 +30,7 @@ PhaseResult conclude(const Model& model, Signal& signal, Verdict verdict) {
   canonicalize(result.x, model.op.complex, model.rank);
   result.error_estimate = verdict.error_estimate;
   result.report =
-      signal.monitor.finish(signal.residual, verdict.status, std::move(verdict.message));
+      unjudged(signal.monitor, signal.residual, verdict.status, std::move(verdict.message));
   return result;
 }
 
@@ -39,21 +39,21 @@ PhaseResult zero_result(const Model& model, Signal& signal) {
   PhaseResult result{.report = {}, .x = Vector::Zero(model.size()), .rejected = {}};
   if (signal.energy == 0 &&
       std::any_of(signal.raw, signal.raw + signal.rows, [](double y) { return y < 0; })) {
-    result.report = signal.monitor.finish(1, Status::kAmbiguous,
-                                          "no intensity is above zero and some are below; check "
-                                          "their sign, and that they are not logarithms");
+    result.report = unjudged(signal.monitor, 1, Status::kAmbiguous,
+                             "no intensity is above zero and some are below; check "
+                             "their sign, and that they are not logarithms");
     result.error_estimate = 1;
   } else if (signal.energy == 0 && signal.observed_count >= model.moving / model.op.parts() &&
              signal.observed_count > 0) {
-    result.report = signal.monitor.finish(0, Status::kConverged,
-                                          "no measurement is above zero, so the signal is zero");
+    result.report = unjudged(signal.monitor, 0, Status::kConverged,
+                             "no measurement is above zero, so the signal is zero");
   } else {
     const Verdict verdict =
         signal.energy == 0
             ? doubt(model, signal, 1)
             : Verdict{Status::kAmbiguous,
                       "A is zero wherever the signal may be, so the data say nothing about it", 1};
-    result.report = signal.monitor.finish(signal.energy > 0, verdict.status, verdict.message);
+    result.report = unjudged(signal.monitor, signal.energy > 0, verdict.status, verdict.message);
     result.error_estimate = 1;
   }
   return result;
@@ -79,7 +79,7 @@ void solve_tile(Model& model, Range range, std::vector<PhaseResult>& results) {
   }
   if (signals.empty()) return;
   std::vector<Verdict> verdicts;
-  if (request.method.name == "auto") {
+  if (request.method.automatic()) {
     verdicts = solve_automatically(model, signals, range.begin == 0);
   } else {
     for (size_t i = 0; i < signals.size(); ++i)

@@ -86,8 +86,8 @@ PhaseResult estimate_spectrally(const Operator& op, const PhaseRequest& request,
   Signal signal(model, 0, Random(request.controls.seed));
   PhaseResult result{.report = {}, .x = Vector::Zero(op.length()), .rejected = {}};
   if (signal.energy == 0) {
-    result.report = signal.monitor.finish(0, Status::kConverged,
-                                          "no measurement is above zero, so the estimate is zero");
+    result.report = unjudged(signal.monitor, 0, Status::kConverged,
+                             "no measurement is above zero, so the estimate is zero");
     return result;
   }
   const double scale = signal.typical() * signal.unit * op.gain, tol = request.controls.tol;
@@ -113,10 +113,10 @@ PhaseResult estimate_spectrally(const Operator& op, const PhaseRequest& request,
   canonicalize(result.x, op.complex, 1);
   // Amplitudes see one of a row's real components, and lose some more of a large error.
   result.error_estimate = signal.residual * std::sqrt(op.parts() * (1 + signal.residual));
-  result.report = signal.monitor.finish(
-      top.residual, Status::kConverged,
-      format("found the leading eigenvector; it leaves an amplitude misfit of %.3g",
-             signal.residual));
+  result.report =
+      unjudged(signal.monitor, top.residual, Status::kConverged,
+               format("found the leading eigenvector; it leaves an amplitude misfit of %.3g",
+                      signal.residual));
   return result;
 }
 

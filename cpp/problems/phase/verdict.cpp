@@ -158,7 +158,7 @@ Verdict doubt(const Model& model, const Signal& signal, int starts) {
           "%s, or check that A matches the data and that intensity and amplitude are not swapped",
           starts, starts == 1 ? "" : "s", signal.residual,
           census.spurious_noise() / census.noise(1),
-          model.request.method.name == "auto" ? "add measurements" : "try method=\"auto\""),
+          model.request.method.automatic() ? "add measurements" : "try method=\"auto\""),
       1};
 }
 

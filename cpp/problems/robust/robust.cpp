@@ -51,7 +51,7 @@ std::optional<std::string> find_ambiguity(const Separation& job) {
   }
   const double fitted = std::sqrt(std::max(0.0, square(job.size) - square(job.misfit())));
   if (const double error = job.misfit() * std::sqrt(job.unknowns() / job.kept());
-      !exact && request.method.name == "auto" && (job.rank() == 0 || error > 0.5 * fitted)) {
+      !exact && request.method.automatic() && (job.rank() == 0 || error > 0.5 * fitted)) {
     return format(
         "no low-rank part stands clear of the rest (rank %td, misfit %.3g): over about 40%% of the "
         "entries are outliers, or the noise is too strong",
@@ -117,7 +117,7 @@ RobustResult separate(Residuals& data, const MatrixRequest& request, FeatureAxis
   if (sizes.empty()) {
     result.factors = job.in_user_units();
     result.factors.pad_to(request.rank.value_or(0));
-    result.report = job.monitor.finish(0, Status::kConverged, "every observed entry is zero");
+    result.report = unjudged(job.monitor, 0, Status::kConverged, "every observed entry is zero");
     return result;
   }
   data.gain = 1 / std::max(quantile(sizes, 0.4), data.precision > 1e-10 ? 1e-36 : 1e-300);
@@ -128,7 +128,7 @@ RobustResult separate(Residuals& data, const MatrixRequest& request, FeatureAxis
   job.observed = {Separation::tally(job.trimmed.rows, kKept),
                   Separation::tally(job.trimmed.cols, kKept)};
 
-  const bool automatic = request.method.name == "auto";
+  const bool automatic = request.method.automatic();
   std::optional<std::string> ambiguity =
       automatic ? separate_automatically(job, features) : separate_as_published(job);
   if (!ambiguity && !job.monitor.halted()) ambiguity = find_ambiguity(job);
@@ -149,9 +149,9 @@ RobustResult separate(Residuals& data, const MatrixRequest& request, FeatureAxis
   const std::string summary =
       format("converged to a misfit of %.3g at rank %td, with %.2f%% of the entries set aside",
              job.misfit() / job.size, job.rank(), 100 * (1 - job.kept() / job.observed.rows.sum()));
-  result.report = job.monitor.finish(job.misfit() / job.size,
-                                     ambiguity ? Status::kAmbiguous : Status::kConverged,
-                                     ambiguity.value_or(summary));
+  result.report =
+      unjudged(job.monitor, job.misfit() / job.size,
+               ambiguity ? Status::kAmbiguous : Status::kConverged, ambiguity.value_or(summary));
   result.factors = job.in_user_units();
   if (automatic) result.factors.balance(job.rank());
   result.factors.pad_to(request.rank.value_or(0));

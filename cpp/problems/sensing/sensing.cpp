@@ -33,10 +33,10 @@ class Sensing {
 
   MatrixResult run() {
     if (targets_.is_zero())
-      return {monitor_.finish(0, Status::kConverged,
-                              "every measurement is zero, so the matrix is zero"),
+      return {unjudged(monitor_, 0, Status::kConverged,
+                       "every measurement is zero, so the matrix is zero"),
               shape_};
-    const bool automatic = request_.method.name == "auto";
+    const bool automatic = request_.method.automatic();
     const Found found =
         search({census_, op_.precision, automatic ? 6 : 1,
                 [&](int attempt, Vector& x) { return solve(attempt, x); },
@@ -61,10 +61,10 @@ class Sensing {
     const std::string summary =
         format("converged to a misfit of %.3g; expect a relative error near %.2g", found.residual,
                census_.error(found.residual));
-    return {
-        monitor_.finish(found.residual, found.ambiguity ? Status::kAmbiguous : Status::kConverged,
-                        found.ambiguity.value_or(summary)),
-        to_user(std::move(factors)), census_.noise(found.residual) * targets_.unit};
+    return {unjudged(monitor_, found.residual,
+                     found.ambiguity ? Status::kAmbiguous : Status::kConverged,
+                     found.ambiguity.value_or(summary)),
+            to_user(std::move(factors)), census_.noise(found.residual) * targets_.unit};
   }
 
  private:
@@ -109,7 +109,7 @@ class Sensing {
 
   double solve(int attempt, Vector& x) {
     refinement_ = Refinement(op_);
-    if (request_.method.name != "auto") refinement_.leave_coarse();
+    if (!request_.method.automatic()) refinement_.leave_coarse();
     const Dense back = as_dense(refinement_.current().adjoint(targets_.values));
     monitor_.count_passes(1);
     const auto image =
@@ -123,9 +123,9 @@ class Sensing {
     Factors factors = starting_factors(
         start,
         spectral_factors(*image, shape_.rank, request_.psd,
-                         request_.method.name == "auto" ? 0.1 : 1e-8, unreported, random_.fork()),
+                         request_.method.automatic() ? 0.1 : 1e-8, unreported, random_.fork()),
         targets_.unit * op_.gain, random_, top);
-    if (request_.method.name != "auto") {
+    if (!request_.method.automatic()) {
       const DataTerm data_term = [&](const Factors& at, Factors& gradient, double& loss) {
         return term(at, targets_.values, gradient, loss);
       };

@@ -31,7 +31,7 @@ class SingleIndex {
   }
 
   IndexResult run() {
-    const bool automatic = request_.method.name == "auto", lost_rank = !find_geometry();
+    const bool automatic = request_.method.automatic(), lost_rank = !find_geometry();
     if (!automatic) refinement_.leave_coarse();
     is_even_ = request_.custom && has_even_link();
     Found found;
@@ -71,10 +71,10 @@ class SingleIndex {
       error = norm(found.x) > 0 || found.residual > 0;
     const std::string summary = format(
         "converged to a misfit of %.3g; expect a relative error near %.2g", found.residual, error);
-    return {
-        monitor_.finish(found.residual, found.ambiguity ? Status::kAmbiguous : Status::kConverged,
-                        found.ambiguity.value_or(summary)),
-        found.x * (unit_ * op_.gain), error};
+    return {unjudged(monitor_, found.residual,
+                     found.ambiguity ? Status::kAmbiguous : Status::kConverged,
+                     found.ambiguity.value_or(summary)),
+            found.x * (unit_ * op_.gain), error};
   }
 
  private:
@@ -218,7 +218,7 @@ class SingleIndex {
     const Goal goal = census_.goal(request_.controls.tol / 10, op_.precision);
     if (!given && linear && request_.likelihood != Likelihood::kGaussian)
       descend(x, Likelihood::kGaussian, {1e-3, goal.crowding, 0.3}, observer);
-    if (request_.method.name == "gd") {
+    if (request_.method.algorithm == Algorithm::kGd) {
       const Objective objective = [&](const Vector& at, Vector& gradient) {
         return evaluate(at, request_.likelihood, gradient);
       };

@@ -3,6 +3,7 @@
 
 #include "operators/operator.hpp"
 #include "optimize/method.hpp"
+#include "solve/verdict.hpp"
 
 namespace ff {
 

@@ -43,6 +43,10 @@ class Sought(Protocol):
         """The core's estimate as the fields of an `Iterate`."""
 
 
+def named_start(init: str) -> _core.Start:
+    return _core.Start[checks.choice("init", init, ("auto", "spectral", "random")).upper()]
+
+
 def default_tol(single: bool) -> float:
     return 1e-6 if single else 1e-10
 
@@ -75,7 +79,7 @@ def _seed(rng: Seed) -> int:
         ) from None
 
 
-class Settings:
+class Settings(_core.Settings):
     """The checked controls of one call. As a context manager it closes the progress bar."""
 
     def __init__(
@@ -88,25 +92,22 @@ class Settings:
         rng: Seed = None,
         sought: Sought | None = None,
     ) -> None:
-        if threads is None:
-            self.threads = int(min(_core.available_threads(), _cpu_quota()))
-        else:
-            self.threads = min(checks.integer("threads", threads, 1), 256)
         single, limit = (sought.is_single, sought.default_max_iter) if sought else (False, 0)
-        self.tol = default_tol(single) if tol is None else checks.scalar("tol", tol, 0, 1)
-        self.max_iter = (
-            limit if max_iter is None else min(checks.integer("max_iter", max_iter, 0), 2**62)
-        )
-        self.seed = _seed(rng)
+        if threads is None:
+            threads = int(min(_core.available_threads(), _cpu_quota()))
         if callback is not None and not callable(callback):
             raise TypeError(f"callback is {callback!r}; expected a function or None")
-        self.callback = (
+        self._bar = _Bar(None if progress is None else checks.flag("progress", progress))
+        super().__init__(
+            min(checks.integer("threads", threads, 1), 256),
+            default_tol(single) if tol is None else checks.scalar("tol", tol, 0, 1),
+            limit if max_iter is None else min(checks.integer("max_iter", max_iter, 0), 2**62),
+            _seed(rng),
             None
             if callback is None or sought is None
-            else functools.partial(_call, callback, sought)
+            else functools.partial(_call, callback, sought),
+            self._bar.update if progress is None or progress else None,
         )
-        self._bar = _Bar(None if progress is None else checks.flag("progress", progress))
-        self.tick = self._bar.update if progress is None or progress else None
 
     def __enter__(self) -> Self:
         self._bar.open_if_asked()

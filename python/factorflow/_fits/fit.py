@@ -4,11 +4,12 @@ import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, TypeVar, overload
+from typing import Any, Literal, TypeVar, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .. import _core
 from .._base.checks import Array, Floats
 
 Status = Literal["converged", "ambiguous", "max_iter", "diverged", "stopped"]
@@ -24,6 +25,7 @@ class Fit:
 
     Attributes:
         status: "converged" if the answer can be trusted, to within the uncertainty reported.
+        reason: If the status is "ambiguous", a short name for the doubt; otherwise None.
         message: The same in words, with what to change if it cannot.
         n_iter: Iterations, over all stages and starts.
         n_passes: Passes over the data, checks included.
@@ -32,6 +34,7 @@ class Fit:
     """
 
     status: Status
+    reason: str | None
     message: str
     n_iter: int
     n_passes: int
@@ -110,6 +113,20 @@ class BatchFit(Sequence[SignalFit]):
             f"BatchFit({self.converged.sum()} of {len(self)} converged, "
             f"x={self.x.dtype}{list(self.x.shape)})"
         )
+
+
+def report_fields(report: _core.Report) -> dict[str, Any]:
+    """Those of a `Fit`."""
+    history, reason = report.history, report.reason
+    return {
+        "status": report.status.name,
+        "reason": None if reason is None else reason.name,
+        "message": report.message,
+        "n_iter": len(history),
+        "n_passes": round(report.passes),
+        "residual": report.residual,
+        "history": history,
+    }
 
 
 F = TypeVar("F", bound=Fit)

@@ -9,7 +9,7 @@ from .. import _core, methods
 from .._base import checks
 from .._base.checks import Floats
 from .._base.controls import Callback, Seed, Settings
-from .._fits.fit import SignalFit, announced
+from .._fits.fit import SignalFit, announced, report_fields
 from .._inputs import fourier
 from .._inputs.operand import Operand
 from .._inputs.operators import as_matrix
@@ -72,7 +72,10 @@ def blind_deconvolution(
         )
     return announced(
         SignalFit(
-            **report, **pair.named([x, h]), error_estimate=error, rejected=np.zeros(a.rows, bool)
+            **report_fields(report),
+            **pair.named([x, h]),
+            error_estimate=error,
+            rejected=np.zeros(a.rows, bool),
         )
     )
 
@@ -97,7 +100,7 @@ class _Pair:
         self.x, self.h = (Unknown(op, "complex" if is_complex else None) for op in (a, b))
         self.is_single = self.x.is_single or self.h.is_single
 
-    def start(self, init: Any) -> tuple[str, Floats | None, Floats | None]:
+    def start(self, init: Any) -> tuple[_core.Start, Floats | None, Floats | None]:
         if isinstance(init, str):
             return self.x.start(init)[0], None, None
         pair = (init.x, init.h) if isinstance(init, SignalFit) else init
@@ -106,7 +109,7 @@ class _Pair:
                 f"init is of type {type(init).__name__}; "
                 "expected a pair (x, h) or an earlier deconvolution"
             )
-        return "given", self.x.start(pair[0])[1], self.h.start(pair[1])[1]
+        return _core.Start.GIVEN, self.x.start(pair[0])[1], self.h.start(pair[1])[1]
 
     def named(self, parts: list[Floats]) -> dict[str, Any]:
         x, h = (checks.unflat(part, self.x.dtype) for part in parts)

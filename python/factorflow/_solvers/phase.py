@@ -10,7 +10,7 @@ from .. import _core, methods
 from .._base import checks
 from .._base.checks import Floats
 from .._base.controls import Callback, Seed, Settings
-from .._fits.fit import BatchFit, SignalFit, announced, is_doubtful, warn
+from .._fits.fit import BatchFit, SignalFit, announced, is_doubtful, report_fields, warn
 from .._inputs import preprocessing
 from .._inputs.operators import as_operand
 from .._inputs.preprocessing import Preprocess
@@ -238,7 +238,7 @@ def _solve(
     intensities: bool,
     noise: str,
     method: MethodLike,
-    start: tuple[str, Floats | None],
+    start: tuple[_core.Start, Floats | None],
     settings: Settings,
 ) -> list[SignalFit]:
     operand = unknown.operand
@@ -255,8 +255,8 @@ def _solve(
     if chosen is not None:
         _check_named(chosen.name, noise, unknown)
         if chosen.name == "wf" and getattr(method, "step", None) is None:
-            constants = (constants[0], {**constants[1], "guarded": 1.0})
-        if start[0] in ("auto", "spectral"):
+            constants = _core.Method(constants.algorithm, {**constants.constants, "guarded": 1.0})
+        if start[0] in (_core.Start.AUTO, _core.Start.SPECTRAL):
             preprocess = getattr(chosen, "preprocess", "identity")
             weights = np.stack(
                 [
@@ -297,9 +297,11 @@ def _check_named(name: str, noise: str, unknown: Unknown) -> None:
 
 
 def _fit(
-    unknown: Unknown, report: dict[str, Any], x: Floats, error: float, rejected: checks.Array
+    unknown: Unknown, report: _core.Report, x: Floats, error: float, rejected: checks.Array
 ) -> SignalFit:
     marks = np.zeros(unknown.operand.data_shape, bool)
     if len(rejected):
         marks.flat[rejected] = True
-    return SignalFit(**report, x=unknown.unpack(x), error_estimate=error, rejected=marks)
+    return SignalFit(
+        **report_fields(report), x=unknown.unpack(x), error_estimate=error, rejected=marks
+    )

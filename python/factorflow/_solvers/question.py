@@ -4,9 +4,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from .. import methods
+from .. import _core, methods
 from .._base import checks
 from .._base.checks import Array, Floats
+from .._base.controls import named_start
+from .._fits.fit import report_fields
 from .._fits.matrix import MatrixFit
 from .._inputs.table import Axes
 from ..methods import MethodLike
@@ -60,18 +62,16 @@ class Question:
         )
         chosen, self.method = methods._resolve(method, offered)
         self.is_named = chosen is not None
-        if self.is_named and rank is None:
-            raise ValueError(
-                f'method {self.method[0]!r} needs a rank; give one, or use method="auto"'
-            )
+        if chosen is not None and rank is None:
+            raise ValueError(f'method {chosen.name!r} needs a rank; give one, or use method="auto"')
         if self.offsets and (psd or self.is_named):
             raise ValueError('offsets=True needs psd=False and method="auto"')
-        self.start = "auto"
+        self.start = _core.Start.AUTO
         self.init: tuple[Any, ...] = ()
 
     def start_from(self, init: Any, exact_rank: bool = False) -> None:
         if isinstance(init, str):
-            self.start = checks.choice("init", init, ("auto", "spectral", "random"))
+            self.start = named_start(init)
             return
         left, right, *offsets = self.read_init(init)
         if (exact_rank or self.is_named) and left.shape[1] != self.rank:
@@ -85,7 +85,7 @@ class Question:
             left, right = right.conj(), left.conj()
         is_complex = self.dtype.kind == "c"
         arrays = left.T, right.T, *(offsets or (np.zeros(0), np.zeros(0)))
-        self.start = "given"
+        self.start = _core.Start.GIVEN
         self.init = (
             len(left),
             len(right),
@@ -158,7 +158,7 @@ class Question:
             checks.within_single_range(left * right)
         row_offset, col_offset = map(offset, answer["factors"][2:], self.axes.matrix_shape)
         return {
-            **answer["report"],
+            **report_fields(answer["report"]),
             **self.named(answer["factors"]),
             "row_offset": row_offset,
             "col_offset": col_offset,

@@ -144,7 +144,7 @@ class _RealQuestion(Question):
 
     def user_fields(self, answer: dict[str, Any]) -> dict[str, Any]:
         rows, cols = self.user.axes.matrix_shape
-        self.misfit = max(answer["report"]["residual"], float(np.finfo(self.dtype).eps))
+        self.misfit = max(answer["report"].residual, float(np.finfo(self.dtype).eps))
         self.noise_edge = (
             2 * answer["noise"] * (rows**0.5 + cols**0.5) / answer["kept_share"] ** 0.5
         )

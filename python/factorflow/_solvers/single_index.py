@@ -10,7 +10,7 @@ from .. import _core, methods
 from .._base import checks
 from .._base.checks import Floats
 from .._base.controls import Callback, Seed, Settings
-from .._fits.fit import SignalFit, announced
+from .._fits.fit import SignalFit, announced, report_fields
 from .._inputs.operators import as_matrix
 from ..methods import MethodLike
 from .unknown import Unknown
@@ -68,7 +68,7 @@ def single_index(
         report, x, error = _core.single_index(operand.core, data, *options, settings)
     return announced(
         SignalFit(
-            **report,
+            **report_fields(report),
             x=unknown.unpack(x),
             error_estimate=error,
             rejected=np.zeros(operand.rows, bool),

@@ -4,8 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from .. import _core
 from .._base import checks
 from .._base.checks import Array, Floats
+from .._base.controls import named_start
 from .._fits.fit import BatchFit, SignalFit
 from .._inputs.operand import Operand
 
@@ -58,10 +60,10 @@ class Unknown:
                 operand.is_complex,
             )
 
-    def start(self, init: Any, batch: tuple[int, ...] = ()) -> tuple[str, Floats | None]:
+    def start(self, init: Any, batch: tuple[int, ...] = ()) -> tuple[_core.Start, Floats | None]:
         """The kind of start, and the vectors if it is given."""
         if isinstance(init, str):
-            return checks.choice("init", init, ("auto", "spectral", "random")), None
+            return named_start(init), None
         x = checks.numbers("init", init.x if isinstance(init, SignalFit | BatchFit) else init)
         x = checks.finite("init", checks.shaped("init", x, batch + self.shape))
         if x.dtype.kind == "c" and not self.is_complex:
@@ -75,7 +77,7 @@ class Unknown:
             x = np.moveaxis(x, -1, len(batch))
         elif self.rank == 2:
             x = np.stack([x.real, x.imag], len(batch))
-        return "given", checks.flat(x, self.operand.is_complex)
+        return _core.Start.GIVEN, checks.flat(x, self.operand.is_complex)
 
     def named(self, parts: list[Floats]) -> dict[str, Array]:
         return {"x": self.unpack(parts[0])}

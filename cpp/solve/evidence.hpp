@@ -1,0 +1,48 @@
+// What a solver has measured about its answer: numbers, with no decision. A solver fills in what it
+// knows, and `judge` passes over the rest.
+#pragma once
+
+#include <optional>
+
+#include "solve/census.hpp"
+
+namespace ff {
+
+// One row, column or entry of the unknown, for a message.
+struct Place {
+  const char* kind;
+  Index index;
+};
+
+// The noise that the user declared, and the noise that the misfit shows, in the user's units.
+struct DeclaredNoise {
+  double declared;
+  double found;  // 0 if the fit is exact
+};
+
+// What a search from several starts has shown about its best minimum.
+struct Recurrence {
+  int starts;
+  int agreeing;  // independent starts that ended at it
+  int needed;    // 1 if its misfit rules out a wrong local minimum
+};
+
+struct Evidence {
+  double misfit = 0;  // relative
+  double error = 0;   // the relative error to expect of the answer
+
+  // The pattern of the measurements.
+  std::optional<Census> census = {};
+  Index groups = 1;                        // parts of the unknown that too few measurements link
+  std::optional<Place> undetermined = {};  // a part that no measurement pins down
+
+  // The fit.
+  std::optional<DeclaredNoise> noise = {};
+  // The share of the variance of unseen data that the fit predicts, beyond a model of no signal.
+  std::optional<double> skill = {};
+  std::optional<Recurrence> recurrence = {};
+  // The relative distance to another answer that fits as well, as found by rehearsal.
+  std::optional<double> rival_distance = {};
+};
+
+}  // namespace ff

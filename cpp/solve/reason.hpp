@@ -1,0 +1,24 @@
+// Every reason for which an answer may be doubted.
+#pragma once
+
+namespace ff {
+
+// X(enumerator, the name that `fit.reason` shows). Each has a message in messages.cpp, a row in
+// docs/troubleshooting.md, and a test.
+#define FF_REASONS(X)                                   \
+  X(kTooFew, "too_few")                                 \
+  X(kGroups, "groups")                                  \
+  X(kUndetermined, "undetermined")                      \
+  X(kMoreNoiseThanDeclared, "more_noise_than_declared") \
+  X(kNoBetterThanChance, "no_better_than_chance")       \
+  X(kLocalMinimum, "local_minimum")                     \
+  X(kNotUnique, "not_unique")                           \
+  X(kTooNoisy, "too_noisy")
+
+enum class Reason {
+#define FF_ENUMERATOR(enumerator, name) enumerator,
+  FF_REASONS(FF_ENUMERATOR)
+#undef FF_ENUMERATOR
+};
+
+}  // namespace ff

@@ -1,0 +1,73 @@
+#include "solve/verdict.hpp"
+
+#include "solve/thresholds.hpp"
+
+namespace ff {
+
+std::optional<Doubt> judge(const Evidence& e) {
+  using enum Reason;
+  if (e.census && e.census->spare() <= 0) {
+    return Doubt{kTooFew, e.census->measurements, e.census->unknowns};
+  }
+  if (e.undetermined) return Doubt{kUndetermined, 0, 0};
+  if (e.groups > 1) return Doubt{kGroups, double(e.groups), 1};
+  if (e.noise && e.noise->found > kDeclaredNoiseSlack * e.noise->declared) {
+    return Doubt{kMoreNoiseThanDeclared, e.noise->found, e.noise->declared};
+  }
+  if (e.skill && !(*e.skill > kLeastSkill)) {
+    return Doubt{kNoBetterThanChance, *e.skill, kLeastSkill};
+  }
+  if (e.recurrence && e.recurrence->agreeing < e.recurrence->needed) {
+    return Doubt{kLocalMinimum, double(e.recurrence->agreeing), double(e.recurrence->needed)};
+  }
+  if (e.rival_distance) return Doubt{kNotUnique, *e.rival_distance, e.error};
+  if (!(e.error < kLargestError)) return Doubt{kTooNoisy, e.error, kLargestError};
+  return std::nullopt;
+}
+
+Report conclude(const Monitor& monitor, const Evidence& evidence, const Advice& advice,
+                std::string summary) {
+  Report report;
+  report.history = monitor.history();
+  report.passes = monitor.passes();
+  report.residual = evidence.misfit;
+  if (!report.history.empty()) report.history.back() = evidence.misfit;
+  switch (monitor.halt()) {
+    case Halt::kStopped:
+      report.status = Status::kStopped;
+      report.message = format("stopped by the callback after %td iterations, at a misfit of %.3g",
+                              monitor.iterations(), evidence.misfit);
+      break;
+    case Halt::kMaxIter:
+      report.status = Status::kMaxIter;
+      report.message = format(
+          "the misfit is still %.3g after max_iter=%td iterations (tol=%.3g); raise max_iter, or "
+          "pass this fit as init to go on",
+          evidence.misfit, monitor.controls().max_iter, monitor.controls().tol);
+      break;
+    case Halt::kDiverged:
+      report.status = Status::kDiverged;
+      report.message = format(
+          "the iteration diverged after %td steps, from a misfit of %.3g; lower the method's step, "
+          "or use method=\"auto\"",
+          monitor.iterations(), evidence.misfit);
+      break;
+    case Halt::kNone:
+      if (const std::optional<Doubt> doubt = judge(evidence)) {
+        report.reason = doubt->reason;
+        report.message = describe(*doubt, evidence, advice);
+      } else {
+        report.status = Status::kConverged;
+        report.message = std::move(summary);
+      }
+  }
+  return report;
+}
+
+Report unjudged(const Monitor& monitor, double residual, Status verdict, std::string message) {
+  Report report = conclude(monitor, {.misfit = residual}, {}, std::move(message));
+  if (!monitor.halted()) report.status = verdict;
+  return report;
+}
+
+}  // namespace ff
