@@ -4,7 +4,6 @@ Only vectors travel. A pass is an ordinary Dask computation, so its scheduler re
 lost worker.
 """
 
-import math
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -16,16 +15,13 @@ from .. import _core
 from .._base import checks
 from .._base.checks import Array, Floats
 from .._base.controls import Settings
-from .._fits.robust import list_outliers
 from .operand import Operand
 from .operators import dense
-from .real_form import as_real, in_rows
-from .table import Axes, Table, read_table
 
 _OUTPUTS = ("record", "modulus")
 
 
-class _Chunks:
+class Chunks:
     def __init__(self, name: str, array: Any) -> None:
         if array.dtype.kind not in "biufc":
             raise TypeError(f"{name} has dtype {array.dtype}; expected numbers")
@@ -63,12 +59,12 @@ def _has_client() -> bool:
         return False
 
 
-def _one_thread() -> Settings:
+def one_thread() -> Settings:
     """Dask already runs a task on each core."""
     return Settings(1)
 
 
-class _Rows(_Chunks):
+class _Rows(Chunks):
     """A measurement matrix, for the core's remote operator."""
 
     def row_norms(self) -> Floats:
@@ -101,7 +97,7 @@ class _Rows(_Chunks):
 
 def _row_norms(chunk: Array) -> Floats:
     try:
-        return _core.row_norms(dense("A", checks.numbers("A", chunk)).core, _one_thread())
+        return _core.row_norms(dense("A", checks.numbers("A", chunk)).core, one_thread())
     except _core.NotFinite:
         raise ValueError("A holds NaN or infinity; all its entries must be finite") from None
 
@@ -127,7 +123,7 @@ def _sweep(
         adjoint,
         tuple(rule),
         arrays,
-        _one_thread(),
+        one_thread(),
     ), outputs
 
 
@@ -140,88 +136,4 @@ def sharded_operand(name: str, array: Any) -> Operand:
         (rows,),
         (cols,),
         dtype,
-    )
-
-
-class Frames(_Chunks):
-    """Samples, for the core's remote residuals. Factors come with one row for each component."""
-
-    def __init__(self, array: Any, observed: Any) -> None:
-        if observed is not None:
-            raise ValueError(
-                "observed= is for arrays in memory; mark the gaps of a Dask array with NaN or a "
-                "mask"
-            )
-        super().__init__("M", array)
-        self.axes, self.dtype = Axes(array.shape), checks.computed_dtype(array.dtype)
-        self.shape = array.shape[0], math.prod(array.shape[1:]) * (1 + (self.dtype.kind == "c"))
-        self.integers = (
-            array.dtype.kind in "biu" and array.dtype.itemsize <= 2 and array.dtype.isnative
-        )
-        self.single = self.integers or checks.is_single(self.dtype)
-
-    def sample(self) -> list[float]:
-        return [size for _, sizes in self.map(_sample, lambda rows: ()) for size in sizes]
-
-    def trim(
-        self,
-        gain: float,
-        sharp: bool,
-        clip: bool,
-        left: Floats,
-        right: Floats,
-        row_limits: Floats,
-        col_limits: Floats,
-        left_multipliers: Floats,
-        right_multipliers: Floats,
-    ) -> tuple[Floats, Floats]:
-        def arguments(rows: slice) -> tuple[Any, ...]:
-            return (
-                gain,
-                sharp,
-                clip,
-                left[:, rows],
-                right,
-                row_limits[rows],
-                col_limits,
-                left_multipliers[:, rows],
-                right_multipliers,
-            )
-
-        by_row, by_column = zip(*(sums for _, sums in self.map(_trim, arguments)), strict=True)
-        return np.concatenate(by_row, 1), sum(by_column)  # type: ignore[return-value]
-
-    def outliers(self, left: Array, right: Array, row_limits: Floats, col_limits: Floats) -> Any:
-        from scipy.sparse import vstack
-
-        parts = self.map(_outliers, lambda rows: (left[rows], right, row_limits[rows], col_limits))
-        return vstack([part for _, part in parts], "csr")
-
-
-def _table(chunk: Array) -> Table:
-    return in_rows(read_table("M", chunk, samples=True))
-
-
-def _sample(chunk: Array) -> list[float]:
-    return _core.sample(as_real(_table(chunk)).for_core(), _one_thread())
-
-
-def _trim(
-    chunk: Array, gain: float, sharp: bool, clip: bool, *arrays: Floats
-) -> tuple[Floats, Floats]:
-    return _core.trim(
-        as_real(_table(chunk)).for_core(),
-        gain,
-        sharp,
-        clip,
-        *map(checks.doubles, arrays),
-        _one_thread(),
-    )
-
-
-def _outliers(
-    chunk: Array, left: Array, right: Array, row_limits: Floats, col_limits: Floats
-) -> Any:
-    return list_outliers(
-        _table(chunk), left, right, checks.doubles(row_limits), checks.doubles(col_limits)
     )

@@ -53,7 +53,7 @@ def robust_pca(
     data: Any
     source: Any
     if checks.is_instance(M, "dask.array", "Array"):
-        from .._inputs.dask import Frames
+        from .dask_frames import Frames
 
         data = source = Frames(M, observed)
         transposed, feature_axis = False, None
