@@ -6,6 +6,7 @@ from ._base.level import simd_level
 from ._fits.fit import BatchFit, ConvergenceWarning, Fit, SignalFit
 from ._fits.matrix import MatrixFit
 from ._fits.robust import RobustFit
+from ._fits.storage import load
 from ._inputs.diffraction import CodedDiffraction
 from ._inputs.entries import Entries
 from ._solvers.approximation import low_rank_approximation
@@ -36,6 +37,7 @@ __all__ = [
     "blind_deconvolution",
     "diagnostics",
     "kernels",
+    "load",
     "low_rank_approximation",
     "matrix_completion",
     "matrix_sensing",

@@ -29,6 +29,13 @@ def is_sparse(value: object) -> bool:
     return any(is_instance(value, "scipy.sparse", name) for name in ("sparray", "spmatrix"))
 
 
+def is_missing(item: Any) -> bool:
+    """Whether a scalar is None, NaN, NaT or pandas' NA."""
+    if item is None or is_instance(item, "pandas.api.typing", "NAType"):
+        return True
+    return isinstance(differs := item != item, bool | np.bool_) and bool(differs)
+
+
 def numbers(name: str, value: Any, *, real: bool = False) -> Array:
     """A non-empty numeric array, with NaN for the gaps of a masked array or a pandas object."""
     if type(value) is not np.ndarray:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from .. import _core
 from .._base.checks import Array, Floats
+from .storage import MAY_BE_INFINITE, Location, require, save, storable
 
 Status = Literal["converged", "ambiguous", "max_iter", "diverged", "stopped"]
 
@@ -19,8 +20,25 @@ class ConvergenceWarning(UserWarning):
     """A solver returned an answer that cannot be trusted. The text says why, and what to change."""
 
 
+class Savable:
+    """What `ff.load` returns."""
+
+    def save(self, path: Location) -> None:
+        """Writes the fit to a file, from which `load` reads it.
+
+        The file is an `.npz` of arrays and JSON, without pickle. One that is there already is
+        replaced only when the new one is complete.
+
+        Parameters
+        ----------
+        path : str, path or binary file
+            Where to write. No suffix is added.
+        """
+        save(self, path)
+
+
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class Fit:
+class Fit(Savable):
     """How a solve went.
 
     Attributes:
@@ -38,12 +56,15 @@ class Fit:
     message: str
     n_iter: int
     n_passes: int
-    residual: float
-    history: Floats
+    residual: float = field(metadata=MAY_BE_INFINITE)
+    history: Floats = field(metadata=MAY_BE_INFINITE)
 
     @property
     def converged(self) -> bool:
         return self.status == "converged"
+
+    def _check(self) -> None:
+        require(self.history.ndim == 1, "a history of one dimension")
 
     def _summary(self) -> str:
         raise NotImplementedError
@@ -55,6 +76,7 @@ class Fit:
         )
 
 
+@storable("signal_fit")
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class SignalFit(Fit):
     """A recovered signal.
@@ -75,8 +97,9 @@ class SignalFit(Fit):
         return f"x={self.x.dtype}{list(self.x.shape)}, error_estimate={self.error_estimate:.2g}"
 
 
+@storable("batch_fit")
 @dataclass(frozen=True, repr=False, eq=False)
-class BatchFit(Sequence[SignalFit]):
+class BatchFit(Savable, Sequence[SignalFit]):
     """A fit for each signal of a batch. The properties stack those of the single fits."""
 
     x: Array
@@ -96,6 +119,11 @@ class BatchFit(Sequence[SignalFit]):
         if isinstance(index, slice):
             return BatchFit(self.x[index], self._fits[index])
         return self._fits[index]
+
+    def _check(self) -> None:
+        require(len(self.x) == len(self), "a fit for each signal")
+        require(all(fit.x.shape == self.x.shape[1:] for fit in self), "signals of one shape")
+        require(len({fit.rejected.shape for fit in self}) <= 1, "data of one shape")
 
     def _stack(self, name: str) -> Array:
         return np.array([getattr(fit, name) for fit in self._fits])

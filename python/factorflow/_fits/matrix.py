@@ -14,8 +14,10 @@ from .._inputs.entries import Labels
 from .._inputs.table import Axes, Table, read_new_rows
 from .fit import Fit
 from .posterior import Beliefs, Pattern, Side
+from .storage import require, storable
 
 
+@storable("matrix_fit")
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class MatrixFit(Fit):
     """The estimate `left @ right.conj().T + row_offset[:, None] + col_offset`.
@@ -211,6 +213,25 @@ class MatrixFit(Fit):
             np.where(places < 0, len(factor), places),
         )
 
+    def _check(self) -> None:
+        super()._check()
+        rows, cols = self._axes.matrix_shape
+        dtype = checks.computed_dtype(self.left.dtype)
+        shapes = {
+            "left": (rows, self.rank),
+            "right": (cols, self.rank),
+            "row_offset": (rows,),
+            "col_offset": (cols,),
+        }
+        for name, shape in shapes.items():
+            array = checks.shaped(name, getattr(self, name), shape)
+            require(array.dtype == dtype, f"{name} of dtype {dtype}")
+        require(self.noise_std >= 0 and self._share >= 0, "no negative noise or share of entries")
+        if self._seen is not None:
+            check_pattern(self._seen, rows, cols)
+        if self._own_beliefs is not None:
+            self._own_beliefs.check_against(self.left, self.right, self._seen)
+
     def _summary(self) -> str:
         return (
             f"{len(self.left)} x {len(self.right)}, rank={self.rank}, "
@@ -218,6 +239,7 @@ class MatrixFit(Fit):
         )
 
 
+@storable("approximation_fit")
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class ApproximationFit(MatrixFit):
     """The fit of a whole matrix, for which a new row is simply projected."""
@@ -246,3 +268,12 @@ class ApproximationFit(MatrixFit):
         table = read_new_rows(new_rows, observed, self._axes, self.left.dtype, samples=True)
         exact = Beliefs.around(self.left, self.right, 0.0, 1.0)
         return replace(self._regress(table, exact), _own_beliefs=None, _seen=None)
+
+
+def check_pattern(pattern: Pattern, rows: int, cols: int) -> None:
+    """That it lists entries of a matrix of that size, as the core reads them."""
+    starts, columns = pattern
+    require(starts.dtype == np.int64 and columns.dtype == np.int32, "a pattern of integers")
+    checks.indices("the pattern", checks.shaped("the pattern", starts, (rows + 1,)), 2**62)
+    checks.indices("the pattern", checks.shaped("the pattern", columns, (starts[-1],)), cols)
+    require(starts[0] == 0 and (np.diff(starts) >= 0).all(), "the pattern's rows in order")

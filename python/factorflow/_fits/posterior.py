@@ -12,12 +12,14 @@ from .. import _core
 from .._base import checks
 from .._base.checks import Array, Floats
 from .._base.controls import Settings
+from .storage import require, storable
 
 Pattern = tuple[Array, Array]  # where each row starts, and the columns
 
 _BATCH = 4096
 
 
+@storable("side")
 @dataclass(frozen=True)
 class Side:
     """One row of `means` for each line: its factor (conjugated, for columns), then its offset."""
@@ -29,6 +31,18 @@ class Side:
     prior_mean: Floats
     prior_covariance: Floats
 
+    def _check(self) -> None:
+        count, size = self.means.shape
+        checks.shaped("weights", self.weights, (count,))
+        checks.shaped("prior_mean", self.prior_mean, (size,))
+        checks.shaped("prior_covariance", self.prior_covariance, (size, size))
+        kept, packed = self.covariances.shape
+        require(
+            kept == 0 or (kept in (1, count) and packed == size * (size + 1) // 2),
+            "a covariance for each line, for all, or none",
+        )
+        require((self.weights > 0).all(), "positive weights")
+
     def at(self, lines: Array) -> tuple["Side", Array]:
         """Just enough of this side for those lines, and their places in it; -1 stays."""
         if len(lines) >= len(self.means):
@@ -39,6 +53,7 @@ class Side:
         ), np.where(lines < 0, -1, np.arange(len(lines)))
 
 
+@storable("beliefs")
 @dataclass(frozen=True)
 class Beliefs:
     rows: Side
@@ -87,6 +102,24 @@ class Beliefs:
             np.full(len(right), unit),
             np.zeros((len(right), parts)),
         )
+
+    def check_against(self, left: Array, right: Array, seen: Pattern | None) -> None:
+        """That these can be the beliefs behind those factors, for a fit read from a file."""
+        parts = 1 + np.iscomplexobj(left)
+        size = self.cols.means.shape[1]
+        has_offset = self.rows.uses_offset or self.cols.uses_offset
+        require(size % parts == 0 and size >= parts * has_offset, "whole unknowns")
+        checks.shaped("the rows' means", self.rows.means, (len(left), size))
+        checks.shaped("the columns' means", self.cols.means, (len(right), size))
+        checks.shaped("scale", self.scale, (len(right),))
+        checks.shaped("centre", self.centre, (len(right), parts))
+        if self.unexplained is not None:
+            checks.shaped("unexplained", self.unexplained, (len(left),))
+            require((self.unexplained >= 0).all(), "no negative variance")
+        require(len(self.cols.covariances), "the columns' covariances")
+        require(len(self.rows.covariances) or seen, "the rows' covariances or their pattern")
+        require(self.noise > 0 and (self.scale > 0).all(), "a positive noise and scale")
+        require(self.unseen_variance >= 0, "no negative variance")
 
     def for_new(self, rows: Side) -> "Beliefs":
         excess = self.noise * self.centre.shape[1] * (1 / rows.weights - 1)

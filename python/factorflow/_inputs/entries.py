@@ -1,5 +1,7 @@
 """Entries of a matrix given by label, and the labels of its rows and columns."""
 
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -21,12 +23,18 @@ def _as_labels(value: Any) -> Array:
     return labels.astype(object) if labels.dtype.kind in "UST" else labels
 
 
+@dataclass(frozen=True, eq=False)
 class Labels:
     """The labels along one axis: a pandas index, or an array without repeats."""
 
-    def __init__(self, values: Any) -> None:
-        self.values = values
-        self._places: dict[Any, int] | None = None
+    values: Any
+
+    @cached_property
+    def _places(self) -> dict[Any, int]:
+        return {label: place for place, label in enumerate(self.values.tolist())}
+
+    def _check(self) -> None:
+        checks.dimensions("labels", self.values.shape, 1)
 
     def __len__(self) -> int:
         return len(self.values)
@@ -100,8 +108,6 @@ class Labels:
                 f"{name} holds {labels.flat[0]!r}, but the labels are of dtype {self.values.dtype}"
             )
         if object in (labels.dtype, self.values.dtype):
-            if self._places is None:
-                self._places = {label: place for place, label in enumerate(self.values.tolist())}
             get = self._places.get
             return np.fromiter(
                 (get(label, -1) for label in labels.ravel().tolist()), np.intp, labels.size

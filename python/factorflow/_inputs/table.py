@@ -26,6 +26,13 @@ class Axes:
     def matrix_shape(self) -> tuple[int, int]:
         return self.shape[0], math.prod(self.shape[1:])
 
+    def _check(self) -> None:
+        if len(self.shape) < 2 or min(self.shape) < 1:
+            raise ValueError(f"the shape is {self.shape}; expected two or more non-empty axes")
+        for labels, size in zip((self.rows, self.cols), self.matrix_shape, strict=True):
+            if labels is not None:
+                checks.shaped("labels", labels.values, (size,))
+
 
 @dataclass(frozen=True)
 class Triplets:
