@@ -32,6 +32,16 @@ auto surrender(Container values, Index size) {
 }
 Doubles to_array(Vector vector);
 
+// A getter that shows a vector of a bound struct as an array, which keeps the struct alive.
+template <class Owner>
+auto array_view(Vector Owner::* member) {
+  return [member](const Owner& owner) {
+    const Vector& values = owner.*member;
+    return Doubles(values.size(), values.data(),
+                   py::cast(&owner, py::return_value_policy::reference));
+  };
+}
+
 // A two-dimensional array with at least one contiguous axis.
 MatrixView view_of(const py::array& array);
 Storage storage_of(const py::array& array);

@@ -1,4 +1,4 @@
-// Requests and results of the matrix solvers.
+// What the bindings of the matrix solvers share.
 #pragma once
 
 #include "bindings/common.hpp"
@@ -7,20 +7,16 @@
 
 namespace ff {
 
-// From the attributes of a Python object.
-MatrixRequest matrix_request(const py::object& question, const Session& session);
-py::dict to_dict(MatrixResult& result);
-
 // Between a column-major matrix and an array with one row for each of its columns.
 Matrix to_matrix(const Doubles& array);
 Doubles to_array(const Matrix& matrix);
 
-// (matrix, observed or None), or (shape, rows, cols, values, whether pairs may repeat).
+// A matrix with gaps, read where it lies in Python's arrays: dense, or as a list of entries.
 struct Observations {
-  explicit Observations(const py::tuple& source);
-
-  std::optional<MatrixView> matrix, observed;
-  Triplets triplets{};
+  std::optional<MatrixView> matrix = {};
+  std::optional<MatrixView> observed = {};
+  Triplets triplets = {};
+  py::object owner = {};
 
   double count() const { return matrix ? double(matrix->rows) * matrix->cols : triplets.count; }
   Samples collect() const {

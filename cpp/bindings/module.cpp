@@ -12,7 +12,10 @@ void bind_all(pybind11::module_& module) {
   FF_BIND(operands);
   FF_BIND(phase);
   FF_BIND(models);
+  FF_BIND(matrices);
   FF_BIND(lowrank);
+  FF_BIND(sensing);
+  FF_BIND(completion);
   FF_BIND(robust);
 }
 

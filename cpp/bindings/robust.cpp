@@ -62,7 +62,8 @@ std::unique_ptr<Residuals> residuals_of(const Observations& data, const Gains& g
 }
 
 py::dict describe(RobustResult& result) {
-  py::dict answer = to_dict(result);
+  py::dict answer;
+  answer["result"] = MatrixResult(std::move(result));
   answer["limits"] = py::make_tuple(to_array(std::move(result.limits.rows)),
                                     to_array(std::move(result.limits.cols)));
   answer["gains"] = result.row_gain.size() == 0
@@ -75,13 +76,13 @@ py::dict describe(RobustResult& result) {
 
 // `source` is a tuple of observations, or the object that stands for remote ones.
 py::dict separate_matrix(const py::object& source, std::optional<int> feature_axis,
-                         const py::object& question, const Settings& settings) {
+                         MatrixRequest request, const Settings& settings) {
   Session session(settings);
-  const MatrixRequest request = matrix_request(question, session);
+  request.controls = session.controls();
   std::optional<Observations> local;
   std::unique_ptr<Residuals> data;
-  if (py::isinstance<py::tuple>(source))
-    local.emplace(source);
+  if (py::isinstance<Observations>(source))
+    local = source.cast<Observations>();
   else
     data = std::make_unique<RemoteResiduals>(source);
   RobustResult result;
@@ -95,11 +96,10 @@ py::dict separate_matrix(const py::object& source, std::optional<int> feature_ax
   return describe(result);
 }
 
-py::dict fold_in_robustly(const py::tuple& source, const Gains& gains, const Doubles& right,
-                          const Doubles& right_limits, double size, bool rows_differ_in_units,
-                          const Settings& settings) {
+py::dict fold_in_robustly(const Observations& observations, const Gains& gains,
+                          const Doubles& right, const Doubles& right_limits, double size,
+                          bool rows_differ_in_units, const Settings& settings) {
   Session session(settings);
-  const Observations observations(source);
   const Matrix basis = to_matrix(right);
   const Vector limits = to_vector(right_limits);
   RobustResult result;
@@ -110,10 +110,9 @@ py::dict fold_in_robustly(const py::tuple& source, const Gains& gains, const Dou
   return describe(result);
 }
 
-py::tuple list_outliers(const py::tuple& source, const Gains& gains, double gain,
+py::tuple list_outliers(const Observations& observations, const Gains& gains, double gain,
                         const Doubles& left, const Doubles& right, const Doubles& row_limits,
                         const Doubles& col_limits, const Settings& settings) {
-  const Observations observations(source);
   const Matrix u = to_matrix(left) * gain, v = to_matrix(right);
   const Limits limits{to_vector(row_limits) * gain, to_vector(col_limits) * gain};
   Outliers found;
@@ -130,11 +129,10 @@ py::tuple list_outliers(const py::tuple& source, const Gains& gains, double gain
                         surrender(std::move(found.starts), starts));
 }
 
-py::tuple trim_once(const py::tuple& source, double gain, bool sharp, bool clip,
+py::tuple trim_once(const Observations& observations, double gain, bool sharp, bool clip,
                     const Doubles& left, const Doubles& right, const Doubles& row_limits,
                     const Doubles& col_limits, const Doubles& left_multipliers,
                     const Doubles& right_multipliers, const Settings& settings) {
-  const Observations observations(source);
   const Matrix u = to_matrix(left), v = to_matrix(right), p = to_matrix(left_multipliers),
                q = to_matrix(right_multipliers);
   const Limits limits{to_vector(row_limits), to_vector(col_limits), clip};
@@ -148,8 +146,7 @@ py::tuple trim_once(const py::tuple& source, double gain, bool sharp, bool clip,
   return py::make_tuple(to_array(out.rows), to_array(out.cols));
 }
 
-std::vector<double> sample_entries(const py::tuple& source, const Settings& settings) {
-  const Observations observations(source);
+std::vector<double> sample_entries(const Observations& observations, const Settings& settings) {
   std::vector<double> sizes;
   Session(settings).run(observations.count(),
                         [&] { sizes = residuals_of(observations)->sample(); });

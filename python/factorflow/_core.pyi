@@ -10,11 +10,16 @@ import numpy.typing
 
 __all__: list[str] = [
     "Algorithm",
+    "Factors",
+    "MatrixRequest",
+    "MatrixResult",
     "Method",
     "NotFinite",
+    "Observations",
     "Operand",
     "Reason",
     "Report",
+    "SensingResult",
     "Settings",
     "Start",
     "Status",
@@ -146,9 +151,82 @@ class NotFinite(ValueError):
 class Operand:
     pass
 
-def approximate(arg0: Operand, arg1: typing.Any, arg2: Settings) -> dict: ...
+class Observations:
+    @staticmethod
+    def dense(matrix: numpy.ndarray, observed: numpy.ndarray | None) -> Observations: ...
+    @staticmethod
+    def listed(
+        shape: typing.Annotated[
+            collections.abc.Sequence[typing.SupportsInt | typing.SupportsIndex], "FixedSize(2)"
+        ],
+        rows: numpy.ndarray,
+        cols: numpy.ndarray,
+        values: numpy.ndarray,
+        may_repeat: bool,
+    ) -> Observations: ...
+
+class Factors:
+    def __init__(
+        self,
+        rows: typing.SupportsInt | typing.SupportsIndex,
+        cols: typing.SupportsInt | typing.SupportsIndex,
+        rank: typing.SupportsInt | typing.SupportsIndex,
+        is_complex: bool,
+        left: typing.Annotated[numpy.typing.ArrayLike, numpy.float64],
+        right: typing.Annotated[numpy.typing.ArrayLike, numpy.float64],
+        row_offset: typing.Annotated[numpy.typing.ArrayLike, numpy.float64] | None = None,
+        col_offset: typing.Annotated[numpy.typing.ArrayLike, numpy.float64] | None = None,
+    ) -> None: ...
+    @property
+    def col_offset(self) -> numpy.typing.NDArray[numpy.float64]: ...
+    @property
+    def left(self) -> numpy.typing.NDArray[numpy.float64]: ...
+    @property
+    def right(self) -> numpy.typing.NDArray[numpy.float64]: ...
+    @property
+    def row_offset(self) -> numpy.typing.NDArray[numpy.float64]: ...
+
+class MatrixRequest:
+    init: Factors
+    method: Method
+    offsets: bool | None
+    psd: bool
+    start: Start
+    def __init__(self) -> None: ...
+    @property
+    def init_noise(self) -> float: ...
+    @init_noise.setter
+    def init_noise(self, arg0: typing.SupportsFloat | typing.SupportsIndex) -> None: ...
+    @property
+    def noise(self) -> float | None: ...
+    @noise.setter
+    def noise(self, arg0: typing.SupportsFloat | typing.SupportsIndex | None) -> None: ...
+    @property
+    def outlier_fraction(self) -> float | None: ...
+    @outlier_fraction.setter
+    def outlier_fraction(
+        self, arg0: typing.SupportsFloat | typing.SupportsIndex | None
+    ) -> None: ...
+    @property
+    def rank(self) -> int | None: ...
+    @rank.setter
+    def rank(self, arg0: typing.SupportsInt | typing.SupportsIndex | None) -> None: ...
+
+class MatrixResult:
+    @property
+    def factors(self) -> Factors: ...
+    @property
+    def noise(self) -> float: ...
+    @property
+    def report(self) -> Report: ...
+
+class SensingResult(MatrixResult):
+    @property
+    def share(self) -> float: ...
+
+def approximate(operand: Operand, request: MatrixRequest, settings: Settings) -> MatrixResult: ...
 def available_threads() -> int: ...
-def complete(arg0: tuple, arg1: typing.Any, arg2: Settings) -> dict: ...
+def complete(arg0: Observations, arg1: MatrixRequest, arg2: Settings) -> dict: ...
 def deconvolve(
     arg0: Operand,
     arg1: Operand,
@@ -178,7 +256,7 @@ def external(
     arg4: typing.Any,
 ) -> Operand: ...
 def first_row_is_full(arg0: Operand) -> bool: ...
-def fold_in(arg0: tuple, arg1: typing.Any, arg2: bool, arg3: Settings) -> tuple: ...
+def fold_in(arg0: Observations, arg1: typing.Any, arg2: bool, arg3: Settings) -> tuple: ...
 def hard_threshold(
     arg0: numpy.ndarray,
     arg1: typing.SupportsFloat | typing.SupportsIndex,
@@ -192,7 +270,7 @@ def largest_eigenvalue(
 ) -> float: ...
 def load_kernels(path: str) -> None: ...
 def outliers(
-    arg0: tuple,
+    arg0: Observations,
     arg1: tuple[
         typing.Annotated[numpy.typing.ArrayLike, numpy.float64],
         typing.Annotated[numpy.typing.ArrayLike, numpy.float64],
@@ -231,7 +309,7 @@ def retrieve_phase(
     arg9: Settings,
 ) -> list: ...
 def row_norms(arg0: Operand, arg1: Settings) -> numpy.typing.NDArray[numpy.float64]: ...
-def sample(arg0: tuple, arg1: Settings) -> list[float]: ...
+def sample(arg0: Observations, arg1: Settings) -> list[float]: ...
 def sampled_gradient(
     arg0: typing.Annotated[numpy.typing.ArrayLike, numpy.float64],
     arg1: typing.Annotated[numpy.typing.ArrayLike, numpy.float64],
@@ -241,30 +319,30 @@ def sampled_gradient(
     arg5: Settings,
 ) -> numpy.typing.NDArray[numpy.float64]: ...
 def sampled_product(
-    arg0: numpy.ndarray,
-    arg1: numpy.ndarray,
-    arg2: typing.Annotated[numpy.typing.ArrayLike, numpy.int64],
-    arg3: typing.Annotated[numpy.typing.ArrayLike, numpy.int64],
-    arg4: numpy.ndarray,
-    arg5: Settings,
+    left: numpy.ndarray,
+    right: numpy.ndarray,
+    rows: typing.Annotated[numpy.typing.ArrayLike, numpy.int64],
+    cols: typing.Annotated[numpy.typing.ArrayLike, numpy.int64],
+    out: numpy.ndarray,
+    settings: Settings,
 ) -> None: ...
 def sense(
-    arg0: Operand,
-    arg1: typing.SupportsInt | typing.SupportsIndex,
-    arg2: typing.SupportsInt | typing.SupportsIndex,
-    arg3: bool,
-    arg4: typing.Annotated[numpy.typing.ArrayLike, numpy.float64],
-    arg5: typing.Any,
-    arg6: Settings,
-) -> dict: ...
+    operand: Operand,
+    rows: typing.SupportsInt | typing.SupportsIndex,
+    cols: typing.SupportsInt | typing.SupportsIndex,
+    by_columns: bool,
+    data: typing.Annotated[numpy.typing.ArrayLike, numpy.float64],
+    request: MatrixRequest,
+    settings: Settings,
+) -> SensingResult: ...
 def separate(
     arg0: typing.Any,
     arg1: typing.SupportsInt | typing.SupportsIndex | None,
-    arg2: typing.Any,
+    arg2: MatrixRequest,
     arg3: Settings,
 ) -> dict: ...
 def separate_new_rows(
-    arg0: tuple,
+    arg0: Observations,
     arg1: tuple[
         typing.Annotated[numpy.typing.ArrayLike, numpy.float64],
         typing.Annotated[numpy.typing.ArrayLike, numpy.float64],
@@ -312,16 +390,16 @@ def sweep(
     arg7: Settings,
 ) -> tuple: ...
 def top(
-    arg0: typing.Annotated[numpy.typing.ArrayLike, numpy.float64],
-    arg1: typing.Annotated[numpy.typing.ArrayLike, numpy.float64],
-    arg2: typing.Annotated[numpy.typing.ArrayLike, numpy.int64],
-    arg3: typing.Annotated[numpy.typing.ArrayLike, numpy.int64],
-    arg4: typing.Annotated[numpy.typing.ArrayLike, numpy.int32],
-    arg5: typing.SupportsInt | typing.SupportsIndex,
-    arg6: Settings,
-) -> tuple: ...
+    right: typing.Annotated[numpy.typing.ArrayLike, numpy.float64],
+    queries: typing.Annotated[numpy.typing.ArrayLike, numpy.float64],
+    rows: typing.Annotated[numpy.typing.ArrayLike, numpy.int64],
+    starts: typing.Annotated[numpy.typing.ArrayLike, numpy.int64],
+    seen: typing.Annotated[numpy.typing.ArrayLike, numpy.int32],
+    k: typing.SupportsInt | typing.SupportsIndex,
+    settings: Settings,
+) -> tuple[numpy.typing.NDArray[numpy.int64], numpy.typing.NDArray[numpy.float64]]: ...
 def trim(
-    arg0: tuple,
+    arg0: Observations,
     arg1: typing.SupportsFloat | typing.SupportsIndex,
     arg2: bool,
     arg3: bool,

@@ -212,10 +212,11 @@ class Sensing {
 
 }  // namespace
 
-MatrixResult sense(const Operator& op, Index rows, Index cols, bool by_columns, Vector data,
-                   const MatrixRequest& request) {
+SensingResult sense(const Operator& op, Index rows, Index cols, bool by_columns, Vector data,
+                    const MatrixRequest& request) {
   return with_field(op.complex, [&]<class S>(S) {
-    return Sensing<S>(op, rows, cols, by_columns, std::move(data), request).run();
+    return SensingResult{Sensing<S>(op, rows, cols, by_columns, std::move(data), request).run(),
+                         op.rows / square(op.gain)};
   });
 }
 

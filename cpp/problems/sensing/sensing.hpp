@@ -6,9 +6,15 @@
 
 namespace ff {
 
+struct SensingResult : MatrixResult {
+  // Least squares on this share of the entries, each with the noise of one measurement, would
+  // leave the same error.
+  double share = 1;
+};
+
 // Each row of `op` is a `rows` x `cols` matrix, flattened by columns or else by rows. `data` is
 // interleaved, with NaN where missing.
-MatrixResult sense(const Operator& op, Index rows, Index cols, bool by_columns, Vector data,
-                   const MatrixRequest& request);
+SensingResult sense(const Operator& op, Index rows, Index cols, bool by_columns, Vector data,
+                    const MatrixRequest& request);
 
 }  // namespace ff

@@ -150,7 +150,9 @@ class Beliefs:
         owners = np.arange(len(rows)).repeat(counts)
         cols = seen[1][np.arange(len(owners)) + (starts - counts.cumsum() + counts)[owners]]
         zeros = self._complex(np.zeros(len(owners) * self.centre.shape[1]))
-        source = (len(rows), len(self.scale)), owners, cols.astype(np.int64), zeros, True
+        source = _core.Observations.listed(
+            (len(rows), len(self.scale)), owners, cols.astype(np.int64), zeros, True
+        )
         blank = replace(self, rows=self.rows.at(rows[:0])[0])
         found = Side(**_core.fold_in(source, blank, True, Settings())[0])
         return replace(self, rows=replace(found, means=self.rows.means[rows]))

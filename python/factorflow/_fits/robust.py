@@ -64,7 +64,7 @@ class RobustFit(MatrixFit):
             rows_differ,
             settings,
         )
-        left = answer["factors"][0].reshape(len(right), table.axes.shape[0]).T
+        left = answer["result"].factors.left.reshape(len(right), table.axes.shape[0]).T
         if np.iscomplexobj(self.left):
             left = left[:, : self.rank] + 1j * left[:, self.rank :]
         limits = np.minimum(answer["limits"][0], 4 * self._limits[0].max()), self._limits[1]
@@ -72,8 +72,8 @@ class RobustFit(MatrixFit):
             table.axes,
             left,
             np.zeros(len(left)),
-            answer["report"].residual,
-            n_passes=round(answer["report"].passes),
+            answer["result"].report.residual,
+            n_passes=round(answer["result"].report.passes),
             _limits=limits,
             _data=table,
             _gains=answer["gains"],

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .. import _core
 from .._base import checks
 from .._base.checks import Array
 from .entries import Entries, Labels
@@ -52,13 +53,14 @@ class Table:
     observed: Array | None = None
     triplets: Triplets | None = None
 
-    def for_core(self) -> tuple[Any, ...]:
+    def for_core(self) -> _core.Observations:
         if self.triplets is None:
-            return self.matrix, self.observed
+            assert self.matrix is not None
+            return _core.Observations.dense(self.matrix, self.observed)
         t = self.triplets
         index = np.int32 if t.rows.dtype == t.cols.dtype == np.int32 else np.int64
         rows, cols = (np.require(places, index, ["C", "A"]) for places in (t.rows, t.cols))
-        return (
+        return _core.Observations.listed(
             self.axes.matrix_shape,
             rows,
             cols,

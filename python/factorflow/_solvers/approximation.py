@@ -72,7 +72,7 @@ def low_rank_approximation(
         if psd:
             _check_hermitian(operand, settings)
         try:
-            answer = _core.approximate(operand.core, question, settings)
+            answer = _core.approximate(operand.core, question.request, settings)
         except _core.NotFinite:
             raise ValueError(
                 "M holds NaN or infinity; expected finite values. For gaps, use matrix_completion"

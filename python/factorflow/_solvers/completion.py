@@ -76,8 +76,8 @@ def matrix_completion(
     )
     question.start_from(init)
     with Settings(threads, tol, max_iter, callback, progress, rng, question) as settings:
-        answer = _core.complete(table.for_core(), question, settings)
+        answer = _core.complete(table.for_core(), question.request, settings)
     beliefs = Beliefs(Side(**answer["rows"]), Side(**answer["cols"]), **answer["beliefs"])
     return announced(
-        MatrixFit(**question.fields(answer), _own_beliefs=beliefs, _seen=answer["seen"])
+        MatrixFit(**question.fields(answer["result"]), _own_beliefs=beliefs, _seen=answer["seen"])
     )

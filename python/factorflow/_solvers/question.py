@@ -67,7 +67,23 @@ class Question:
         if self.offsets and (psd or self.is_named):
             raise ValueError('offsets=True needs psd=False and method="auto"')
         self.start = _core.Start.AUTO
-        self.init: tuple[Any, ...] = ()
+        self.init: _core.Factors | None = None
+        self.init_noise = 0.0
+
+    @property
+    def request(self) -> _core.MatrixRequest:
+        request = _core.MatrixRequest()
+        request.rank = self.rank
+        request.psd = self.psd
+        request.offsets = self.offsets
+        request.noise = self.noise_std
+        request.outlier_fraction = self.outlier_fraction
+        request.method = self.method
+        request.start = self.start
+        if self.init is not None:
+            request.init = self.init
+            request.init_noise = self.init_noise
+        return request
 
     def start_from(self, init: Any, exact_rank: bool = False) -> None:
         if isinstance(init, str):
@@ -84,15 +100,15 @@ class Question:
         if self.transposed:
             left, right = right.conj(), left.conj()
         is_complex = self.dtype.kind == "c"
-        arrays = left.T, right.T, *(offsets or (np.zeros(0), np.zeros(0)))
+        arrays = left.T, right.T, *offsets
         self.start = _core.Start.GIVEN
-        self.init = (
+        self.init_noise = noise_std
+        self.init = _core.Factors(
             len(left),
             len(right),
             left.shape[1],
             is_complex,
             *(checks.flat(a, is_complex) for a in arrays),
-            noise_std,
         )
 
     def read_init(self, init: Any) -> tuple[Array, ...]:
@@ -147,21 +163,25 @@ class Question:
             else {"left": left, "right": right}
         )
 
-    def fields(self, answer: dict[str, Any]) -> dict[str, Any]:
+    def fields(self, result: _core.MatrixResult) -> dict[str, Any]:
         """Those of a `MatrixFit`."""
 
         def offset(values: Floats, size: int) -> Array:
             return checks.unflat(values, self.dtype) if len(values) else np.zeros(size, self.dtype)
 
+        factors = result.factors
+        pair = factors.left, factors.right
         if self.is_single:  # Each factor may be within range, and their product not.
-            left, right = (abs(factor).max(initial=0) for factor in answer["factors"][:2])
+            left, right = (abs(factor).max(initial=0) for factor in pair)
             checks.within_single_range(left * right)
-        row_offset, col_offset = map(offset, answer["factors"][2:], self.axes.matrix_shape)
+        row_offset, col_offset = map(
+            offset, (factors.row_offset, factors.col_offset), self.axes.matrix_shape
+        )
         return {
-            **report_fields(answer["report"]),
-            **self.named(answer["factors"]),
+            **report_fields(result.report),
+            **self.named(pair),
             "row_offset": row_offset,
             "col_offset": col_offset,
-            "noise_std": answer["noise"],
+            "noise_std": result.noise,
             "_axes": self.axes,
         }

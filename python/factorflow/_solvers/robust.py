@@ -83,7 +83,7 @@ def robust_pca(
     )
     question.start_from(init)
     with Settings(threads, tol, max_iter, callback, progress, rng, question) as settings:
-        answer = _core.separate(source, feature_axis, question, settings)
+        answer = _core.separate(source, feature_axis, question.request, settings)
     fields = question.user_fields(answer)
     row_limits, col_limits = answer["limits"][:: -1 if transposed else 1]
     if transposed:
@@ -144,11 +144,11 @@ class _RealQuestion(Question):
 
     def user_fields(self, answer: dict[str, Any]) -> dict[str, Any]:
         rows, cols = self.user.axes.matrix_shape
-        self.misfit = max(answer["report"].residual, float(np.finfo(self.dtype).eps))
+        self.misfit = max(answer["result"].report.residual, float(np.finfo(self.dtype).eps))
         self.noise_edge = (
-            2 * answer["noise"] * (rows**0.5 + cols**0.5) / answer["kept_share"] ** 0.5
+            2 * answer["result"].noise * (rows**0.5 + cols**0.5) / answer["kept_share"] ** 0.5
         )
-        fields = self.fields(answer) | {
+        fields = self.fields(answer["result"]) | {
             "_axes": self.user.axes,
             "row_offset": np.zeros(rows, self.user.dtype),
             "col_offset": np.zeros(cols, self.user.dtype),

@@ -70,7 +70,7 @@ def matrix_sensing(
             cols,
             by_columns,
             checks.flat(data, operand.is_complex),
-            question,
+            question.request,
             settings,
         )
-    return announced(MatrixFit(**question.fields(answer), _share=answer["share"]))
+    return announced(MatrixFit(**question.fields(answer), _share=answer.share))
