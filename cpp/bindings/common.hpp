@@ -45,7 +45,7 @@ auto array_view(Vector Owner::* member) {
 // A two-dimensional array with at least one contiguous axis.
 MatrixView view_of(const py::array& array);
 Storage storage_of(const py::array& array);
-// From (forward plan, backward plan, pitch), or None.
+// From a `_core.Fourier`, which must outlive the result, or None.
 Fourier fourier_of(const py::object& plans);
 
 // A linear map that Python has described. It is built inside the call that uses it, on the team.

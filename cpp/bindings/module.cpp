@@ -10,6 +10,8 @@ namespace ff {
 void bind_all(pybind11::module_& module) {
   FF_BIND(controls);
   FF_BIND(operands);
+  FF_BIND(fourier);
+  FF_BIND(optics);
   FF_BIND(phase);
   FF_BIND(models);
   FF_BIND(matrices);

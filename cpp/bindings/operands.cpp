@@ -1,8 +1,7 @@
-// Operators from Python's arrays, plans and callables, and single sweeps over them.
+// Operators from Python's arrays and callables, and single sweeps over them.
 #include <cmath>
 
 #include "bindings/common.hpp"
-#include "operators/diffraction.hpp"
 #include "operators/row_operator.hpp"
 #include "operators/sparse.hpp"
 #include "operators/split.hpp"
@@ -11,25 +10,6 @@ namespace ff {
 namespace {
 
 using namespace py::literals;
-
-// The Cython interface that pyfftw.pxd declares: the start of the table of a plan's methods.
-struct FftwExecution {
-  void (*execute)(void*, void*, void*);
-  void *plan, *input, *output;
-};
-struct FftwMethods {
-  void *update_arrays, *private_update_arrays, *execute;
-  FftwExecution (*get_fftw_exe)(PyObject*);
-};
-
-FourierPlan plan_of(const py::object& plan) {
-  const auto* methods = plan.attr("__pyx_vtable__").cast<py::capsule>().get_pointer<FftwMethods>();
-  const FftwExecution execution = methods->get_fftw_exe(plan.ptr());
-  if (execution.input != plan.attr("input_array").cast<py::array>().data()) {
-    throw std::runtime_error("this version of pyFFTW has a different C interface");
-  }
-  return {execution.execute, execution.plan};
-}
 
 Operand dense(const py::array& matrix, bool may_copy) {
   const MatrixView view = view_of(matrix);
@@ -54,21 +34,6 @@ Operand sparse(const Array<std::int64_t>& starts, const Array<std::int32_t>& col
             return make_sparse(rows, storage, cols, preparation);
           },
           8.0 * values.size(), false, py::make_tuple(starts, columns, values)};
-}
-
-Operand diffraction(const py::array& masks, std::array<Index, 3> detector, const py::object& single,
-                    const py::object& twice) {
-  const Masks description{static_cast<const char*>(masks.data()),
-                          storage_of(masks),
-                          masks.shape(0),
-                          {masks.shape(1), masks.shape(2), masks.shape(3)},
-                          detector,
-                          fourier_of(single),
-                          fourier_of(twice)};
-  return {
-      [description](Preparation preparation) { return make_diffraction(description, preparation); },
-      30.0 * masks.shape(0) * detector[0] * detector[1] * detector[2], true,
-      py::make_tuple(masks, single, twice)};
 }
 
 struct Outline {
@@ -218,19 +183,12 @@ Doubles row_norms(const Operand& operand, const Settings& settings) {
 
 }  // namespace
 
-Fourier fourier_of(const py::object& plans) {
-  if (plans.is_none()) return {};
-  const py::tuple parts = plans;
-  return {plan_of(parts[0]), plan_of(parts[1]), parts[2].cast<Index>()};
-}
-
 void bind_operands(py::module_& module) {
   py::register_exception<NotFinite>(module, "NotFinite", PyExc_ValueError);
   py::class_<Operand>(module, "Operand");
   module.def("dense", dense);
   module.def("first_row_is_full", first_row_is_full);
   module.def("sparse", sparse);
-  module.def("diffraction", diffraction);
   module.def("external", external);
   module.def("remote", remote);
   module.def("sweep", sweep_once);

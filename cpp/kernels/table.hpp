@@ -58,13 +58,15 @@ struct PrecisionKernels {
   void (*pack)(const double* x, const double* origin, Index length, Bundle<T> vectors);
   void (*merge_parts)(Bundle<T> pair);
 
-  // Complex arrays of `size` entries; by the mask's Storage, single or double.
+  // Lines of `size` complex entries; by the Storage of the mask, then of x, single or double.
   // With m = gain * mask:  field = m * x;  sum += conj(m) * field and, if asked for,
-  // power += weight |m|^2 in both parts. A `fresh` sum and power are overwritten.
-  void (*modulate[2])(const void* mask, double gain, const double* x, T* field, Index size);
-  void (*demodulate[2])(const void* mask, double gain, const T* field, bool fresh, T* sum, T* power,
-                        double weight, Index size);
-  // The loss of a block whose two components alternate.
+  // power += weight |m|^2 in both parts, laid out as `sum`. A `fresh` sum and power are
+  // overwritten.
+  void (*modulate[2][2])(Bundle<const void> mask, double gain, Bundle<const void> x,
+                         Bundle<T> field, Index size);
+  void (*demodulate[2])(Bundle<const void> mask, double gain, Bundle<const T> field, bool fresh,
+                        Bundle<T> sum, T* power, double weight, Index size);
+  // The loss of a block of width / 2 complex arrays, `stride` apart, whose two parts alternate.
   Sums (*interleaved_loss)(const Loss&, const Block<T>&);
   // out += step * scale * sum(sums) / (sum(powers) + damping); all but `sums` may be null.
   void (*gather)(Bundle<const T> sums, const T* powers, const double* damping, const double* scale,

@@ -7,7 +7,7 @@ from ._fits.fit import BatchFit, ConvergenceWarning, Fit, SignalFit
 from ._fits.matrix import MatrixFit
 from ._fits.robust import RobustFit
 from ._fits.storage import load
-from ._inputs.diffraction import CodedDiffraction
+from ._inputs.diffraction import CodedDiffraction, FarField, Fresnel
 from ._inputs.entries import Entries
 from ._solvers.approximation import low_rank_approximation
 from ._solvers.completion import matrix_completion
@@ -29,7 +29,9 @@ __all__ = [
     "CodedDiffraction",
     "ConvergenceWarning",
     "Entries",
+    "FarField",
     "Fit",
+    "Fresnel",
     "Iterate",
     "MatrixFit",
     "RobustFit",

@@ -11,12 +11,14 @@ import numpy.typing
 __all__: list[str] = [
     "Algorithm",
     "Factors",
+    "Fourier",
     "MatrixRequest",
     "MatrixResult",
     "Method",
     "NotFinite",
     "Observations",
     "Operand",
+    "Optics",
     "Reason",
     "Report",
     "SensingResult",
@@ -28,13 +30,13 @@ __all__: list[str] = [
     "complete",
     "deconvolve",
     "dense",
-    "diffraction",
     "external",
     "first_row_is_full",
     "fold_in",
     "hard_threshold",
     "largest_eigenvalue",
     "load_kernels",
+    "masked",
     "outliers",
     "power_steps",
     "remote",
@@ -151,6 +153,22 @@ class NotFinite(ValueError):
 class Operand:
     pass
 
+class Fourier:
+    def __init__(
+        self, forward: list, backward: list, pitch: typing.SupportsInt | typing.SupportsIndex
+    ) -> None: ...
+
+class Optics:
+    def __init__(
+        self,
+        detector: typing.Annotated[
+            collections.abc.Sequence[typing.SupportsInt | typing.SupportsIndex], "FixedSize(3)"
+        ],
+        single: Fourier,
+        double: Fourier | None,
+        transfer: typing.Annotated[numpy.typing.ArrayLike, numpy.complex128] | None,
+    ) -> None: ...
+
 class Observations:
     @staticmethod
     def dense(matrix: numpy.ndarray, observed: numpy.ndarray | None) -> Observations: ...
@@ -240,14 +258,6 @@ def deconvolve(
     arg9: Settings,
 ) -> tuple: ...
 def dense(arg0: numpy.ndarray, arg1: bool) -> Operand: ...
-def diffraction(
-    arg0: numpy.ndarray,
-    arg1: typing.Annotated[
-        collections.abc.Sequence[typing.SupportsInt | typing.SupportsIndex], "FixedSize(3)"
-    ],
-    arg2: typing.Any,
-    arg3: typing.Any,
-) -> Operand: ...
 def external(
     arg0: typing.SupportsInt | typing.SupportsIndex,
     arg1: typing.SupportsInt | typing.SupportsIndex,
@@ -269,6 +279,14 @@ def largest_eigenvalue(
     arg2: typing.SupportsFloat | typing.SupportsIndex,
 ) -> float: ...
 def load_kernels(path: str) -> None: ...
+def masked(
+    optics: Optics,
+    shape: typing.Annotated[
+        collections.abc.Sequence[typing.SupportsInt | typing.SupportsIndex], "FixedSize(3)"
+    ],
+    masks: numpy.ndarray | None,
+    centered: bool,
+) -> Operand: ...
 def outliers(
     arg0: Observations,
     arg1: tuple[

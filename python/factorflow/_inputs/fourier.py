@@ -1,36 +1,55 @@
 """FFTW plans for the core to run."""
 
+import contextlib
 import functools
+import math
 import threading
+from collections.abc import Iterator
 from typing import Any
 
+from .. import _core
+
 _PLANNING = threading.Lock()
+_CACHE_LINE = 64
+# A transform of fewer entries takes under 0.1 ms, too little to share between threads.
+_SHARED_SIZE = 1 << 16
 
 
 @functools.lru_cache(maxsize=8)
-def plans(shape: tuple[int, ...], single: bool) -> tuple[Any, Any, int]:
-    """Forward and backward plans, and the distance in entries from one line to the next.
+def plans(shape: tuple[int, ...], single: bool) -> _core.Fourier:
+    """Forward and backward transforms of that shape.
 
     Lines an odd number of cache lines apart do not evict each other. With that, FFTW's estimated
     plans run about as fast as measured ones, cost no planning, and give the same bits every time.
     """
     import pyfftw
 
-    per_cache_line = 8 if single else 4
+    dtype, per_cache_line = ("complex64", 8) if single else ("complex128", 4)
     pitch = (-(-shape[-1] // per_cache_line) | 1) * per_cache_line
-    dtype = "complex64" if single else "complex128"
     # Estimating touches neither array, so they take no real memory.
-    near, far = (
-        pyfftw.empty_aligned((*shape[:-1], pitch), dtype, n=64)[..., : shape[-1]] for _ in range(2)
-    )
-    options = {
-        "axes": range(len(shape)),
-        "flags": ("FFTW_ESTIMATE", "FFTW_DESTROY_INPUT"),
-        "threads": 1,
-    }
-    with _PLANNING:
-        return (
-            pyfftw.FFTW(near, far, **options),
-            pyfftw.FFTW(far, near, direction="FFTW_BACKWARD", **options),
-            pitch,
+    padded = [pyfftw.empty_aligned((*shape[:-1], pitch), dtype, n=_CACHE_LINE) for _ in range(2)]
+    source, target = (array[..., : shape[-1]] for array in padded)
+    pieces: list[tuple[Any, Any, int]] = [(source, target, len(shape))]
+    if len(shape) > 1 and math.prod(shape) >= _SHARED_SIZE:
+        strip = padded[1].reshape(shape[0], -1)[:, :per_cache_line]
+        pieces += [(source[0], target[0], len(shape) - 1), (strip, strip, 1)]
+    flags = ("FFTW_ESTIMATE", "FFTW_DESTROY_INPUT")
+    with _PLANNING, _without_wisdom():
+        forward, backward = (
+            [pyfftw.FFTW(a, b, range(axes), direction, flags, threads=1) for a, b, axes in pieces]
+            for direction in ("FFTW_FORWARD", "FFTW_BACKWARD")
         )
+    return _core.Fourier(forward, backward, pitch)
+
+
+@contextlib.contextmanager
+def _without_wisdom() -> Iterator[None]:
+    """FFTW prefers any plan that the process has measured, and those differ from run to run."""
+    import pyfftw
+
+    wisdom = pyfftw.export_wisdom()
+    pyfftw.forget_wisdom()
+    try:
+        yield
+    finally:
+        pyfftw.import_wisdom(wisdom)

@@ -8,13 +8,13 @@ import numpy as np
 from .. import _core
 from .._base import checks
 from .._base.checks import Array, Floats
-from .diffraction import CodedDiffraction
+from .diffraction import Optical
 from .operand import Operand
 
 
 def as_operand(name: str, matrix: Any) -> Operand:
     if type(matrix) is not np.ndarray:
-        if isinstance(matrix, CodedDiffraction):
+        if isinstance(matrix, Optical):
             return matrix._operand()
         if checks.is_sparse(matrix):
             return _sparse(name, matrix)
@@ -29,8 +29,8 @@ def as_operand(name: str, matrix: Any) -> Operand:
 
 def as_matrix(name: str, matrix: Any) -> Operand:
     operand = as_operand(name, matrix)
-    if len(operand.data_shape) > 1:
-        raise TypeError(f"{name} is a CodedDiffraction; expected a matrix")
+    if operand.optical is not None:
+        raise TypeError(f"{name} is a {type(matrix).__name__}; expected a matrix")
     return operand
 
 

@@ -166,10 +166,6 @@ def quadratic_sampling(
     "trust-region". The other arguments are those of `phase_retrieval`.
     """
     operand = as_operand("A", A)
-    if len(operand.data_shape) > 1:
-        raise TypeError(
-            "A is a CodedDiffraction, which quadratic_sampling does not take; expected a matrix"
-        )
     unknown = Unknown(operand, columns=checks.integer("rank", rank, 1, operand.cols))
     data = checks.measurements("y", y, operand.data_shape, observed)
     settings = Settings(threads, tol, max_iter, callback, progress, rng, unknown)
