@@ -65,7 +65,7 @@ LABELS = [
     np.array([0.1, 0.2, np.inf, 4], np.float32),
     ["a", "é\0", "\ud800", ""],
     [b"a", b"\xff", b"", b"d"],
-    [1, "1", 2.5, (1, ("a", None))],
+    [1, "one", 2.5, (1, ("a", None))],
     [Decimal("0.1"), 1j, uuid.UUID(int=7), float("inf")],
     list(DAYS.date),
     list(DAYS.to_pydatetime()),

@@ -106,7 +106,7 @@ def sampled_gradient(U: ArrayLike, V: ArrayLike, Y: Any, *, threads: int | None 
     if Y.shape != (len(left), len(right)):
         raise ValueError(f"Y has shape {Y.shape}; expected {(len(left), len(right))}")
     is_complex = left.dtype.kind == "c" or Y.dtype.kind == "c"
-    starts, columns, values, merged = compressed_rows("Y", Y)
+    starts, columns, values, merged = compressed_rows("Y", checks.stored_entries("Y", Y))
     if merged.nnz < Y.nnz:
         raise ValueError(
             "Y stores an entry twice, which SciPy would add up; "

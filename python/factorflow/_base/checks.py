@@ -3,13 +3,15 @@
 import math
 import operator
 import os
-import sys
 from collections.abc import Collection
 from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from .containers import as_array
+from .containers import is_instance as is_instance
 
 Array = NDArray[Any]
 Floats = NDArray[np.float64]
@@ -19,51 +21,45 @@ _READ_AS_IS = _COMPUTED | {np.dtype(t) for t in ("bool", "int8", "uint8", "int16
 _LARGEST_SINGLE = float(np.finfo(np.float32).max)
 
 
-def is_instance(value: object, module: str, name: str) -> bool:
-    """Tests for a class of an optional package without importing the package."""
-    loaded = sys.modules.get(module)
-    return loaded is not None and isinstance(value, getattr(loaded, name, ()))
-
-
 def is_sparse(value: object) -> bool:
     return any(is_instance(value, "scipy.sparse", name) for name in ("sparray", "spmatrix"))
 
 
-def is_missing(item: Any) -> bool:
-    """Whether a scalar is None, NaN, NaT or pandas' NA."""
-    if item is None or is_instance(item, "pandas.api.typing", "NAType"):
-        return True
-    return isinstance(differs := item != item, bool | np.bool_) and bool(differs)
-
-
 def numbers(name: str, value: Any, *, real: bool = False) -> Array:
-    """A non-empty numeric array, with NaN for the gaps of a masked array or a pandas object."""
-    if type(value) is not np.ndarray:
-        value = _unwrap(name, value)
-    array: Array = value
+    """A non-empty numeric array, with NaN for what is null or masked."""
+    array, gaps = numbers_and_gaps(name, value, real=real)
+    return array if gaps is None else np.where(gaps, np.nan, array)
+
+
+def numbers_and_gaps(name: str, value: Any, *, real: bool = False) -> tuple[Array, Array | None]:
+    """As `numbers`, but a mask is returned beside the values, which saves a copy."""
+    array, gaps = _unmasked(name, value)
     if array.dtype.kind not in ("biuf" if real else "biufc"):
         expected = "real numbers" if real else "numbers"
         raise TypeError(f"{name} has dtype {array.dtype}; expected {expected}")
     if array.size == 0:
         raise ValueError(f"{name} is empty, with shape {array.shape}; expected at least one entry")
-    return array
+    return array, gaps
 
 
-def _unwrap(name: str, value: Any) -> Array:
-    if is_instance(value, "numpy.ma", "MaskedArray") and value.dtype.kind in "biufc":
-        gaps = np.ma.getmask(value)
-        return np.where(gaps, np.nan, value.data) if gaps.any() else np.asarray(value.data)
-    try:
-        array = np.asarray(value)
-        if array.dtype == object and any(
-            is_instance(value, "pandas", n) for n in ("DataFrame", "Series")
-        ):
-            return np.asarray(value.astype("Float64").to_numpy(dtype=float, na_value=np.nan))
-    except (TypeError, ValueError) as error:
-        raise TypeError(f"{name} is not an array of numbers: {error}") from None
-    if array.dtype == object and array.ndim == 0:
-        raise TypeError(f"{name} is of type {type(value).__name__}; expected an array of numbers")
-    return array
+def _unmasked(name: str, value: Any) -> tuple[Array, Array | None]:
+    if type(value) is np.ndarray and value.dtype != object:
+        return value, None
+    array = as_array(name, value)
+    gaps = np.ma.getmaskarray(array) if not array.dtype.names and np.ma.is_masked(array) else None
+    return np.asarray(array), gaps
+
+
+def stored_entries(name: str, matrix: Any) -> Any:
+    """A sparse array in which what is stored was observed. Padding would pass for zeros."""
+    is_padded = matrix.format == "dia" or (matrix.format == "bsr" and matrix.blocksize != (1, 1))
+    if is_padded and np.count_nonzero(matrix.tocoo().data) < matrix.nnz:
+        raise TypeError(
+            f"{name} is in {matrix.format.upper()} format, which cannot tell an observed zero from "
+            "its own padding; build it as COO or CSR, or, if no zero was observed, convert it and "
+            "call eliminate_zeros()"
+        )
+    return matrix
 
 
 def finite(name: str, array: Array) -> Array:
@@ -86,7 +82,9 @@ class OutOfRange(IndexError, ValueError):
 
 def indices(name: str, value: Any, size: int | None = None) -> NDArray[np.intp]:
     """Integers, checked to lie within `size` if that is given."""
-    array = np.asarray(value)
+    array, gaps = _unmasked(name, value)
+    if gaps is not None:
+        raise ValueError(f"{name} is masked in places; expected a position for each entry")
     if array.dtype.kind not in "iu" and array.size:
         raise TypeError(f"{name} has dtype {array.dtype}; expected integer positions")
     if size is not None and array.size and not 0 <= array.min() <= array.max() < size:
@@ -108,11 +106,17 @@ def dimensions(name: str, shape: tuple[int, ...], count: int) -> None:
         raise ValueError(f"{name} has shape {shape}; expected {count} non-empty dimensions")
 
 
+def booleans(name: str, value: Any) -> NDArray[np.bool_]:
+    """False where the value is masked."""
+    array, gaps = _unmasked(name, value)
+    if array.dtype != bool:
+        raise TypeError(f"{name} has dtype {array.dtype}; expected booleans")
+    return array if gaps is None else array & ~gaps
+
+
 def boolean_mask(name: str, value: Any, shape: tuple[int, ...]) -> NDArray[np.bool_]:
     """A boolean array that broadcasts to `shape`."""
-    mask = np.asarray(value)
-    if mask.dtype != bool:
-        raise TypeError(f"{name} has dtype {mask.dtype}; expected booleans")
+    mask = booleans(name, value)
     try:
         return np.broadcast_to(mask, shape)
     except ValueError:

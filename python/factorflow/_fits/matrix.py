@@ -10,8 +10,9 @@ from .. import _core, kernels
 from .._base import checks
 from .._base.checks import Array, Floats
 from .._base.controls import Settings
-from .._inputs.entries import Labels
-from .._inputs.table import Axes, Table, read_new_rows
+from .._inputs.axes import Axes
+from .._inputs.labels import Labels
+from .._inputs.table import Table, read_new_rows
 from .fit import Fit
 from .posterior import Beliefs, Pattern, Side
 from .storage import require, storable
@@ -67,11 +68,7 @@ class MatrixFit(Fit):
             dense += self.row_offset[:, None]
         if self.col_offset.any():
             dense += self.col_offset
-        if not self._axes.is_frame:
-            return dense.reshape(self._axes.shape)
-        import pandas as pd
-
-        return pd.DataFrame(dense, self.row_labels, self.col_labels, copy=False)
+        return self._axes.restore(dense)
 
     @overload
     def predict(self, rows: Any, cols: Any, return_std: Literal[False] = False) -> Array: ...

@@ -27,10 +27,10 @@ from typing import IO, Any, Literal, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from .._base import checks
+from .._base import checks, containers
 from .._base.checks import Array
-from .._inputs.entries import Labels
-from .._inputs.table import Axes
+from .._inputs.axes import Axes
+from .._inputs.labels import Labels
 from .archive import Archive, replace_file, write_archive
 from .stored_values import CODECS
 
@@ -151,7 +151,7 @@ def _encode(value: Any, where: str, arrays: dict[str, Array]) -> Any:
                 for key, field in _fields(cls).items()
             }
             return {"class": name, "fields": fields}
-    if not isinstance(value, float | Sized) and checks.is_missing(value):
+    if not isinstance(value, float | Sized) and containers.is_missing(value):
         return None
     for name, codec in CODECS.items():
         if codec.covers(value):
@@ -198,7 +198,7 @@ def _verify(instance: Any) -> None:
         value = getattr(instance, field.name)
         if not _is_of_type(value, _annotations(cls)[field.name]):
             raise ValueError(f"{key} of {cls.__name__} is of the wrong type")
-        if cls is not Labels and not _is_finite(value, "may_be_infinite" in field.metadata):
+        if cls not in (Axes, Labels) and not _is_finite(value, "may_be_infinite" in field.metadata):
             raise ValueError(f"{key} of {cls.__name__} is not finite")
     if hasattr(instance, "_check"):
         instance._check()

@@ -103,7 +103,11 @@ def _csr(cls: Any, data: Array, indices: Array, starts: Array, shape: tuple[int,
 # By the name in the file. A subclass comes before its base.
 CODECS = {
     "tuple": Codec("builtins.tuple", tuple, lambda _, *items: items),
-    "objects": Codec("numpy.ndarray", tuple, lambda _, *items: np.fromiter(items, object)),
+    "objects": Codec(
+        "numpy.ndarray",
+        lambda array: (array.shape, *array.flat),
+        lambda _, shape, *items: np.fromiter(items, object).reshape(shape),
+    ),
     "float": _as_text("builtins.float"),  # JSON has no infinity
     "complex": _as_text("builtins.complex"),
     "decimal": _as_text("decimal.Decimal"),

@@ -10,7 +10,8 @@ import numpy as np
 
 from .._base import checks
 from .._base.checks import Array
-from .table import Axes, Table, Triplets, by_rows
+from .axes import Axes
+from .table import Table, Triplets, by_rows
 
 
 def to_real(left: Array, right: Array) -> tuple[Array, Array]:

@@ -7,32 +7,14 @@ from typing import Any
 import numpy as np
 
 from .. import _core
-from .._base import checks
+from .._base import checks, containers
 from .._base.checks import Array
-from .entries import Entries, Labels
+from .axes import Axes
+from .entries import Entries
+from .label_values import joined
+from .labels import Labels
 
 _MAX_SIDE = 2**31 - 1
-
-
-@dataclass(frozen=True)
-class Axes:
-    """What it takes to give an answer back in the form of the question."""
-
-    shape: tuple[int, ...]  # the features may have several dimensions
-    rows: Labels | None = None
-    cols: Labels | None = None
-    is_frame: bool = False
-
-    @property
-    def matrix_shape(self) -> tuple[int, int]:
-        return self.shape[0], math.prod(self.shape[1:])
-
-    def _check(self) -> None:
-        if len(self.shape) < 2 or min(self.shape) < 1:
-            raise ValueError(f"the shape is {self.shape}; expected two or more non-empty axes")
-        for labels, size in zip((self.rows, self.cols), self.matrix_shape, strict=True):
-            if labels is not None:
-                checks.shaped("labels", labels.values, (size,))
 
 
 @dataclass(frozen=True)
@@ -90,12 +72,6 @@ class Table:
         return Table(axes, self.dtype, triplets=triplets)
 
 
-def frame_axes(M: Any, shape: tuple[int, ...]) -> Axes:
-    if checks.is_instance(M, "pandas", "DataFrame"):
-        return Axes(shape, Labels(M.index), Labels(M.columns), True)
-    return Axes(shape)
-
-
 def read_table(
     name: str, M: Any, observed: Any = None, *, samples: bool = False, symmetric: bool = False
 ) -> Table:
@@ -122,36 +98,18 @@ def read_table(
 
 
 def _from_dense(name: str, M: Any, observed: Any, samples: bool) -> Table:
-    masked = checks.is_instance(M, "numpy.ma", "MaskedArray")
-    array = checks.numbers(name, M.data if masked else M)
+    array, gaps = checks.numbers_and_gaps(name, M)
     if array.ndim < 2 or not samples:
         checks.dimensions(name, array.shape, 2)
-    axes = frame_axes(M, array.shape)
-    if axes.is_frame and checks.is_instance(observed, "pandas", "DataFrame"):
-        observed = _aligned(observed, M)
-    seen = None if observed is None else checks.boolean_mask("observed", observed, array.shape)
-    if masked and np.ma.getmask(M).any():
-        seen = ~M.mask if seen is None else seen & ~M.mask
+    axes = Axes.of(M, array.shape)
+    seen = None if observed is None else axes.mask("observed", observed)
+    if gaps is not None:
+        seen = ~gaps if seen is None else seen & ~gaps
     checks.room_for(name, 0 if array.flags.forc else array.nbytes)
     matrix = checks.readable(name, array.reshape(axes.matrix_shape))
     if seen is not None:
         seen = np.asarray(seen.reshape(matrix.shape), order="C" if by_rows(matrix) else "F")
     return Table(axes, checks.computed_dtype(matrix.dtype), matrix, seen)
-
-
-def _aligned(mask: Any, frame: Any) -> Any:
-    """The mask, in the order of the frame's labels."""
-    for axis in ("index", "columns"):
-        own, wanted = getattr(mask, axis), getattr(frame, axis)
-        if own.equals(wanted):
-            continue
-        if not (own.is_unique and wanted.isin(own).all()):
-            raise ValueError(
-                f"the {axis} of observed must hold each label of the data once; "
-                "pass observed.to_numpy() to go by position"
-            )
-        mask = mask.reindex(wanted, axis=axis)
-    return mask
 
 
 def by_rows(matrix: Array) -> bool:
@@ -161,11 +119,7 @@ def by_rows(matrix: Array) -> bool:
 
 def _from_sparse(name: str, M: Any) -> Table:
     checks.dimensions(name, M.shape, 2)
-    if M.format == "dia":
-        raise TypeError(
-            f"{name} is in DIA format, which cannot tell a stored zero from a gap; use COO or CSR"
-        )
-    coo = M.tocoo(copy=False)
+    coo = checks.stored_entries(name, M).tocoo(copy=False)
     return Table(
         Axes(M.shape),
         checks.computed_dtype(coo.dtype),
@@ -175,16 +129,12 @@ def _from_sparse(name: str, M: Any) -> Table:
 
 def _from_entries(entries: Entries, symmetric: bool) -> Table:
     if symmetric:
-        row_labels, places = Labels.of(
-            "rows and cols", np.concatenate([entries.rows, entries.cols])
-        )
+        row_labels, places = Labels.of("rows and cols", joined(entries.rows, entries.cols))
         col_labels, rows, cols = row_labels, places[: len(entries)], places[len(entries) :]
     else:
-        (row_labels, rows), (col_labels, cols) = (
-            Labels.of("rows", entries.rows),
-            Labels.of("cols", entries.cols),
-        )
-    axes = Axes((len(row_labels), len(col_labels)), row_labels, col_labels)
+        row_labels, rows = Labels.of("rows", entries.rows)
+        col_labels, cols = Labels.of("cols", entries.cols)
+    axes = Axes((len(row_labels), len(col_labels)), (row_labels, col_labels))
     return Table(
         axes,
         checks.computed_dtype(entries.values.dtype),
@@ -197,6 +147,9 @@ def _mirrored(name: str, table: Table) -> Table:
     size, cols = table.axes.matrix_shape
     if size != cols:
         raise ValueError(f"{name} has shape {table.axes.shape}; psd=True expects a square matrix")
+    row_labels, col_labels = table.axes.rows, table.axes.cols
+    if row_labels and col_labels and row_labels.is_reordering_of(col_labels):
+        raise ValueError(f"{name} has its rows and columns in different orders; sort them alike")
     t = table.as_triplets()
     keys, images = (
         np.sort(t.rows.astype(np.int64) * size + t.cols),
@@ -219,41 +172,59 @@ def read_new_rows(
     new_rows: Any, observed: Any, known: Axes, dtype: np.dtype[Any], *, samples: bool = False
 ) -> Table:
     """Further rows, with their columns matched to `known`. Unknown columns are dropped."""
-    if checks.is_instance(new_rows, "pandas", "Series"):
-        new_rows = new_rows.to_frame().T
-    elif not isinstance(new_rows, Entries) and np.ndim(new_rows) == len(known.shape) - 1:
-        new_rows = (
-            new_rows.reshape(1, -1) if checks.is_sparse(new_rows) else np.asanyarray(new_rows)[None]
-        )
+    new_rows = _as_rows(new_rows, known)
     table = read_table("new_rows", new_rows, observed, samples=samples)
     if table.dtype.kind == "c" and dtype.kind != "c":
         raise TypeError(f"new_rows has dtype {table.dtype}, but the fit is real")
-    axes, width = (
-        replace(table.axes, shape=(table.axes.shape[0], *known.shape[1:]), cols=known.cols),
-        known.matrix_shape[1],
-    )
-    own = table.axes.cols
-    if (
-        own is None
-        or (known.cols is None and table.axes.is_frame)
-        or (known.is_frame and known.cols is not None and known.cols.values.equals(own.values))
-    ):
-        if table.axes.shape[1:] not in (known.shape[1:], (width,)):
-            raise ValueError(
-                f"new_rows has shape {table.axes.shape}; expected rows of shape {known.shape[1:]}"
-            )
-        table = replace(table, axes=replace(axes, cols=known.cols or own))
-    else:
-        places = (known.cols or Labels(np.arange(width))).find("new_rows", own.values)
-        if (places < 0).all():
-            raise ValueError(
-                f"no column of new_rows, such as {own.values[0]!r}, is known to the fit"
-            )
+    axes = table.axes.with_columns_of(known)
+    places = _matched_columns(table.axes, known, isinstance(new_rows, Entries))
+    if places is not None:
         t = table.as_triplets()
         keep = places[t.cols] >= 0
-        table = table.with_triplets(
-            Triplets(t.rows[keep], places[t.cols[keep]], t.values[keep], True), axes
-        )
+        kept = Triplets(t.rows[keep], places[t.cols[keep]], t.values[keep], True)
+        table = table.with_triplets(kept, axes)
     if dtype.kind == "c" and table.dtype.kind != "c":
-        table = replace(table, dtype=dtype).with_triplets(table.as_triplets(), table.axes)
-    return table
+        return Table(axes, dtype, triplets=table.as_triplets())
+    return replace(table, axes=axes)
+
+
+def _as_rows(new_rows: Any, known: Axes) -> Any:
+    """With a first axis that runs over the rows, even if there is only one."""
+    if isinstance(new_rows, Entries) or containers.frame_library(new_rows):
+        return new_rows
+    if checks.is_instance(new_rows, "pandas", "Series"):
+        return new_rows.to_frame().T
+    if checks.is_sparse(new_rows):
+        return new_rows.reshape(1, -1) if new_rows.ndim == 1 else new_rows
+    if containers.is_xarray(new_rows):
+        if new_rows.ndim == len(known.shape) - 1:
+            new_rows = new_rows.expand_dims(known.dims[0] if known.dims else "row")
+        by_name = set(known.dims[1:]) <= set(new_rows.dims)
+        return new_rows.transpose(..., *known.dims[1:]) if by_name else new_rows
+    if containers.frame_library(frame := containers.resolved("new_rows", new_rows)):
+        return frame
+    array = containers.as_array("new_rows", new_rows)
+    return array[None] if array.ndim == len(known.shape) - 1 else array
+
+
+def _matched_columns(own: Axes, known: Axes, is_listed: bool) -> Array | None:
+    """Where each column is among the known ones, or -1; None if they are the same columns."""
+    width = known.matrix_shape[1]
+    wanted = known.cols or (Labels(np.arange(width)) if is_listed else None)
+    if own.cols and wanted and not own.cols.equals(wanted):
+        places = wanted.match("new_rows", own.cols)
+        if (places < 0).all():
+            example = np.asarray(own.cols.values)[0]
+            raise ValueError(f"no column of new_rows, such as {example!r}, is known to the fit")
+        return places
+    if own.shape[1:] not in (known.shape[1:], (width,)):
+        raise ValueError(
+            f"new_rows has shape {own.shape}; expected rows of shape {known.shape[1:]}"
+        )
+    if len(own.shape) == 2:
+        return None
+    # Features of several dimensions, each of which may be labelled.
+    grid = Axes(own.shape[1:], own.labels[1:])
+    places = np.arange(width).reshape(grid.shape)
+    places = grid.aligned("the fit", places, Axes(known.shape[1:], known.labels[1:])).ravel()
+    return None if (places == np.arange(width)).all() else places

@@ -9,10 +9,11 @@ from .._base import checks
 from .._base.controls import Callback, Seed, Settings
 from .._fits.fit import announced
 from .._fits.matrix import ApproximationFit, MatrixFit
+from .._inputs.axes import Axes
 from .._inputs.entries import Entries
 from .._inputs.operand import Operand
 from .._inputs.operators import as_operand
-from .._inputs.table import by_rows, frame_axes
+from .._inputs.table import by_rows
 from ..methods import MethodLike
 from .question import Question, descents
 
@@ -58,7 +59,7 @@ def low_rank_approximation(
     transposed = cols > 3 * rows or (by_columns and rows <= 3 * cols)
     operand = as_operand("M", matrix.T if transposed else matrix)
     question = Question(
-        frame_axes(M, matrix.shape),
+        Axes.of(M, matrix.shape),
         operand.dtype,
         checks.integer("rank", rank, 1),
         method,
@@ -78,6 +79,8 @@ def low_rank_approximation(
                 "M holds NaN or infinity; expected finite values. For gaps, use matrix_completion"
             ) from None
     stored = M.tocsr() if sparse else None
+    if stored is not None and M.format == "bsr":  # The padding of its blocks was never seen.
+        stored = stored != 0
     seen = (
         None
         if stored is None

@@ -9,9 +9,10 @@ from .. import _core
 from .._base import checks
 from .._base.checks import Array, Floats
 from .._fits.robust import list_outliers
+from .._inputs.axes import Axes
 from .._inputs.dask import Chunks, one_thread
 from .._inputs.real_form import as_real, in_rows
-from .._inputs.table import Axes, Table, read_table
+from .._inputs.table import Table, read_table
 
 
 class Frames(Chunks):

@@ -10,7 +10,7 @@ from .._base.checks import Array, Floats
 from .._base.controls import named_start
 from .._fits.fit import report_fields
 from .._fits.matrix import MatrixFit
-from .._inputs.table import Axes
+from .._inputs.axes import Axes
 from ..methods import MethodLike
 
 MAX_RANK = 1000  # A line's covariance has rank^2 entries, and solving for it takes rank^3 steps.
@@ -121,6 +121,8 @@ class Question:
             parts = tuple(checks.finite("init", checks.numbers("init", factor)) for factor in init)
         else:
             array = checks.finite("init", checks.numbers("init", init))
+            if array.shape == self.axes.shape:
+                array = self.axes.aligned("init", array, Axes.of(init, array.shape))
             parts = (
                 (array, array)
                 if self.psd and array.shape != self.axes.shape
@@ -146,9 +148,9 @@ class Question:
     def _matched(self, fit: MatrixFit, axis: int) -> tuple[Array, Array]:
         """An earlier fit's lines in the order of these labels; new ones start as average ones."""
         old, new = ((axes.cols if axis else axes.rows) for axes in (fit._axes, self.axes))
-        if old is None or new is None or np.array_equal(old.values, new.values):
+        if old is None or new is None or old.equals(new):
             return fit._lines(axis, np.zeros(0))[:2]
-        factor, offset, places = fit._lines(axis, old.find("init", new.values))
+        factor, offset, places = fit._lines(axis, old.match("init", new))
         return factor[places], offset[places]
 
     def named(self, parts: Any) -> dict[str, Array]:

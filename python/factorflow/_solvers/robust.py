@@ -12,8 +12,9 @@ from .._base.checks import Array, Floats
 from .._base.controls import Callback, Seed, Settings
 from .._fits.fit import announced
 from .._fits.robust import RobustFit
+from .._inputs.axes import Axes
 from .._inputs.real_form import as_real, in_rows, oriented, to_real
-from .._inputs.table import Axes, read_table
+from .._inputs.table import read_table
 from ..methods import MethodLike
 from .question import MAX_RANK, Question
 

@@ -9,8 +9,8 @@ from .._base import checks
 from .._base.controls import Callback, Seed, Settings
 from .._fits.fit import announced
 from .._fits.matrix import MatrixFit
+from .._inputs.axes import Axes
 from .._inputs.operators import as_operand
-from .._inputs.table import Axes
 from ..methods import MethodLike
 from .question import Question, descents
 
