@@ -3,6 +3,7 @@
 
 #include "bindings/common.hpp"
 #include "kernels/level.hpp"
+#include "runtime/platform.hpp"
 
 namespace ff {
 
@@ -11,6 +12,7 @@ void bind_controls(py::module_& module) {
   module.def("supported_levels", supported_levels);
   module.def("load_kernels", load_kernels, "path"_a);
   module.def("available_threads", available_threads);
+  module.def("physical_memory", platform::physical_memory);
 
   py::class_<Settings>(module, "Settings")
       .def(py::init<int, double, Index, std::uint64_t, std::optional<py::function>,

@@ -9,6 +9,8 @@
 
 #if defined(__SSE2__)
 #include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
 #endif
 
 #include "runtime/index.hpp"
@@ -22,6 +24,8 @@ namespace ff::simd {
 constexpr int kBytes = 64, kRegisters = 32;
 #elif defined(__AVX2__)
 constexpr int kBytes = 32, kRegisters = 16;
+#elif defined(__aarch64__)
+constexpr int kBytes = 16, kRegisters = 32;
 #else
 constexpr int kBytes = 16, kRegisters = 16;
 #endif
@@ -285,6 +289,16 @@ FF_INLINE V sqrt(V v) {
     return _mm256_sqrt_ps(v);
   else
     return _mm256_sqrt_pd(v);
+#elif defined(__SSE2__)
+  if constexpr (single)
+    return _mm_sqrt_ps(v);
+  else
+    return _mm_sqrt_pd(v);
+#elif defined(__aarch64__)
+  if constexpr (single)
+    return V(vsqrtq_f32(float32x4_t(v)));
+  else
+    return V(vsqrtq_f64(float64x2_t(v)));
 #else
   for (int i = 0; i < kCount<V>; ++i) v[i] = std::sqrt(v[i]);
   return v;

@@ -1,6 +1,12 @@
 // The one symbol that a level's library exports.
 #include "kernels/table.hpp"
 
+#ifdef _WIN32
+#define FF_EXPORT __declspec(dllexport)
+#else
+#define FF_EXPORT __attribute__((visibility("default")))
+#endif
+
 namespace ff {
 namespace {
 Kernels own;
@@ -9,7 +15,7 @@ Kernels own;
 // For kernels that call one another.
 const Kernels& kernels() { return own; }
 
-extern "C" __attribute__((visibility("default"))) void factorflow_kernels(Kernels& table) {
+extern "C" FF_EXPORT void factorflow_kernels(Kernels& table) {
   add_loss_kernels(own);
   add_dense_kernels(own);
   add_diffraction_kernels(own);

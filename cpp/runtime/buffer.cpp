@@ -1,12 +1,11 @@
 #include "runtime/buffer.hpp"
 
-#include <sys/mman.h>
-
-#include <cstdlib>
 #include <limits>
 #include <mutex>
 #include <new>
 #include <vector>
+
+#include "runtime/platform.hpp"
 
 namespace ff {
 namespace {
@@ -53,7 +52,7 @@ class Spares {
 
   void make_room(Index bytes) {
     while (total_ + bytes > kTotal || std::ssize(blocks_) == kCount)
-      std::free(remove(blocks_.begin()));
+      platform::free_aligned(remove(blocks_.begin()));
   }
 
   std::mutex mutex_;
@@ -69,7 +68,7 @@ Index rounded(Index bytes) { return round_up(bytes, alignment_for(bytes)); }
 }  // namespace
 
 void release(void* block, Index bytes) {
-  if (bytes < Spares::kLeast || !spares.keep(block, rounded(bytes))) std::free(block);
+  if (bytes < Spares::kLeast || !spares.keep(block, rounded(bytes))) platform::free_aligned(block);
 }
 
 void* allocate(Index count, Index item_bytes) {
@@ -79,11 +78,9 @@ void* allocate(Index count, Index item_bytes) {
   }
   const Index bytes = rounded(count * item_bytes);
   if (void* spare = bytes >= Spares::kLeast ? spares.take(bytes) : nullptr) return spare;
-  void* block = std::aligned_alloc(alignment_for(bytes), bytes);
+  void* block = platform::allocate_aligned(alignment_for(bytes), bytes);
   if (!block) throw std::bad_alloc();
-#ifdef MADV_HUGEPAGE
-  if (bytes >= kHugePage) madvise(block, bytes, MADV_HUGEPAGE);
-#endif
+  if (bytes >= kHugePage) platform::prefer_huge_pages(block, bytes);
   return block;
 }
 

@@ -1,32 +1,20 @@
 #include "runtime/team.hpp"
 
-#include <pthread.h>
-#include <sched.h>
-#include <unistd.h>
-
 #include <atomic>
-#include <chrono>
-#include <condition_variable>
 #include <exception>
 #include <memory>
-#include <mutex>
-#include <optional>
-#include <system_error>
-#include <thread>
 #include <utility>
 
-#ifdef _OPENMP
-#include <omp.h>
-#endif
+#include "runtime/ending.hpp"
+#include "runtime/helpers.hpp"
+#include "runtime/platform.hpp"
 
 namespace ff {
 namespace {
 
-using Clock = std::chrono::steady_clock;
 using namespace std::chrono_literals;
 
 constexpr auto kSpin = 300us;  // longer than the serial steps between two loops, and a wake-up
-constexpr auto kLinger = 150us;
 constexpr auto kPollInterval = 100ms;
 
 struct Abandoned {};
@@ -55,6 +43,7 @@ struct Team : std::enable_shared_from_this<Team> {
     try {
       action();
     } catch (...) {
+      stop_here_if_thread_is_ending();
       if (!failed.exchange(true)) failure = std::current_exception();
     }
   }
@@ -72,14 +61,6 @@ struct Membership {
   bool in_task = false;
 };
 thread_local Membership self;
-
-// Spins at first; then gives way, in case the thread that is awaited needs this very core.
-void wait_a_moment(Clock::duration waited) {
-  if (waited > 20us) return std::this_thread::yield();
-#if defined(__x86_64__)
-  __builtin_ia32_pause();
-#endif
-}
 
 // The right to one task that nobody has taken.
 bool claim(Team& team) {
@@ -130,106 +111,20 @@ void await_helpers(Team& team) {
     if (const auto waited = Clock::now() - start; waited < kSpin) {
       wait_a_moment(waited);
     } else {  // Frees this core for a helper that has lost its own.
-      std::this_thread::sleep_for(20us);
+      platform::nap();
       team.guard(checkpoint);
     }
   }
 }
 
-// Linux may start a thread on its creator's core, where it waits for milliseconds beside an idle
-// one. Barring that core for an instant moves it.
-void move_off_this_core([[maybe_unused]] std::thread& thread) {
-#ifdef __linux__
-  cpu_set_t allowed, others;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
-  others = allowed;
-  CPU_CLR(sched_getcpu(), &others);
-  pthread_setaffinity_np(thread.native_handle(), sizeof others, &others);
-  pthread_setaffinity_np(thread.native_handle(), sizeof allowed, &allowed);
-#endif
+void recruit(Team& team) {
+  start_helpers(team.size - 1, [team = team.shared_from_this()](int index) {
+    self = {team.get(), index, false};
+    help(*team);
+  });
 }
-
-// Opens the OpenMP regions of one calling thread, so that the caller never meets their barriers:
-// beside a busy core, or BLAS threads that still spin, those turn 2 ms into 12. It also leaves the
-// caller without an OpenMP pool, which would hang a forked child.
-class Host {
- public:
-  ~Host() { post(nullptr); }
-
-  void recruit(Team& team) {
-    if (process_ != getpid()) start();
-    post(team.shared_from_this());
-  }
-
- private:
-  struct Mailbox {
-    std::mutex mutex;
-    std::condition_variable posted;
-    std::optional<std::shared_ptr<Team>> letter;  // a null team ends the thread
-    std::atomic<bool> flag{false};                // raised after each letter
-  };
-
-  // After a fork the old thread is gone. Its share of the old mailbox keeps that from being
-  // destroyed.
-  void start() {
-    mailbox_ = std::make_shared<Mailbox>();
-    const std::lock_guard until_placed(mailbox_->mutex);
-    try {
-      std::thread thread(serve, mailbox_);
-      move_off_this_core(thread);
-      thread.detach();
-      process_ = getpid();
-    } catch (const std::system_error&) {  // The caller then claims every task itself.
-    }
-  }
-
-  void post(std::shared_ptr<Team> team) {
-    if (process_ != getpid()) return;
-    {
-      const std::lock_guard lock(mailbox_->mutex);
-      mailbox_->letter = std::move(team);
-    }
-    mailbox_->flag = true;
-    mailbox_->posted.notify_one();
-  }
-
-  static void serve(std::shared_ptr<Mailbox> mailbox) {
-    while (true) {
-      // In a loop of short calls, the next comes sooner than a sleeper could be woken.
-      for (const auto since = Clock::now();
-           !mailbox->flag.exchange(false) && Clock::now() - since < kLinger;)
-        wait_a_moment(Clock::now() - since);
-      std::unique_lock lock(mailbox->mutex);
-      mailbox->posted.wait(lock, [&] { return mailbox->letter.has_value(); });
-      const std::shared_ptr<Team> team = *std::exchange(mailbox->letter, std::nullopt);
-      mailbox->flag = false;
-      lock.unlock();
-      if (!team) return;
-      std::atomic<int> arrived{0};
-#ifdef _OPENMP
-#pragma omp parallel num_threads(team->size - 1)
-#endif
-      {
-        self = {team.get(), ++arrived, false};
-        help(*team);
-      }
-    }
-  }
-
-  std::shared_ptr<Mailbox> mailbox_;
-  pid_t process_ = 0;
-};
-thread_local Host host;
 
 }  // namespace
-
-int available_threads() {
-#ifdef _OPENMP
-  return std::min(omp_get_max_threads(), omp_get_num_procs());
-#else
-  return 1;
-#endif
-}
 
 void run_team(int threads, const std::function<void()>& poll, const std::function<void()>& body) {
   const auto team = std::make_shared<Team>();
@@ -273,7 +168,7 @@ void run_tasks(Index count, void (*call)(const void*, Index), const void* contex
     team.taken[task].store(false, std::memory_order_relaxed);
   team.finished = 0;
   team.unclaimed = count;
-  if (!std::exchange(team.recruited, true)) host.recruit(team);
+  if (!std::exchange(team.recruited, true)) recruit(team);
   team.ring();
   run_available(team);
   await_helpers(team);

@@ -1,6 +1,6 @@
 // Threads. The caller runs the algorithm and posts tasks, which it or any helper may claim; the
-// helpers are one OpenMP region that lasts for the solve. Nobody waits for a thread that has
-// claimed nothing, so a busy core costs little. Work is cut by shape and team size alone, so
+// helpers (helpers.hpp) stay for the whole solve. Nobody waits for a thread that has claimed
+// nothing, so a busy core costs little. Work is cut by shape and team size alone, so
 // results do not depend on who ran it.
 #pragma once
 
@@ -14,7 +14,7 @@ namespace ff {
 
 constexpr int kMaxThreads = 256;
 
-// What OpenMP allows this thread to start; 1 in a build without it.
+// The cores that this process may use, within OMP_NUM_THREADS and OpenMP's other limits.
 int available_threads();
 
 // Runs `body` on the calling thread with up to `threads - 1` helpers. `poll` is called on that

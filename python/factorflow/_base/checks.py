@@ -2,7 +2,6 @@
 
 import math
 import operator
-import os
 from collections.abc import Collection
 from numbers import Real
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from . import platform
 from .containers import as_array
 from .containers import is_instance as is_instance
 
@@ -193,10 +193,10 @@ def room_for(what: str, size: float) -> None:
     """Refuses, before any work, `size` bytes that the system would grant and then kill us for."""
     if size < 1e8:
         return
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    memory = platform.memory_limit()
     if size > memory:
         raise MemoryError(
-            f"{what} needs {size / 1e9:.3g} GB; this machine has {memory / 1e9:.3g} GB"
+            f"{what} needs {size / 1e9:.3g} GB; this process may use {memory / 1e9:.3g} GB"
         )
 
 
@@ -231,14 +231,3 @@ def flag(name: str, value: Any) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise TypeError(f"{name} is {value!r}; expected True or False")
     return bool(value)
-
-
-def free_memory() -> int:
-    """Bytes that can be had without swapping, file caches included."""
-    try:
-        with open("/proc/meminfo") as lines:
-            return next(
-                1024 * int(line.split()[1]) for line in lines if line.startswith("MemAvailable")
-            )
-    except OSError:
-        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2

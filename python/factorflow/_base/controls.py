@@ -1,7 +1,6 @@
 """The keywords that every solver shares, turned into what the core reads."""
 
 import functools
-import math
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,7 +9,7 @@ from typing import Any, Protocol, Self, TypeAlias
 import numpy as np
 
 from .. import _core
-from . import checks
+from . import checks, platform
 from .checks import Array, Floats
 
 Seed: TypeAlias = "int | np.random.Generator | np.random.SeedSequence | None"
@@ -51,23 +50,6 @@ def default_tol(single: bool) -> float:
     return 1e-6 if single else 1e-10
 
 
-@functools.cache
-def _cpu_quota() -> float:
-    """The cores that a container may use, from cgroup version 2 or 1."""
-    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
-        try:
-            quota, period = " ".join(map(_read_cgroup, names)).split()
-            return math.ceil(int(quota) / int(period)) if int(quota) > 0 else math.inf
-        except (OSError, ValueError):
-            continue
-    return math.inf
-
-
-def _read_cgroup(name: str) -> str:
-    with open(f"/sys/fs/cgroup/{name}") as file:
-        return file.read()
-
-
 def _seed(rng: Seed) -> int:
     if rng is None:
         return _DEFAULT_SEED
@@ -94,7 +76,7 @@ class Settings(_core.Settings):
     ) -> None:
         single, limit = (sought.is_single, sought.default_max_iter) if sought else (False, 0)
         if threads is None:
-            threads = int(min(_core.available_threads(), _cpu_quota()))
+            threads = platform.usable_threads()
         if callback is not None and not callable(callback):
             raise TypeError(f"callback is {callback!r}; expected a function or None")
         self._bar = _Bar(None if progress is None else checks.flag("progress", progress))

@@ -1,0 +1,22 @@
+# Every *_test.cpp here, run once for each vector level.
+file(GLOB test_sources CONFIGURE_DEPENDS *_test.cpp)
+add_executable(core_tests main.cpp harness.cpp reference.cpp ${test_sources})
+target_link_libraries(core_tests PRIVATE solvers)
+target_compile_options(core_tests PRIVATE -O1)
+foreach(level IN LISTS FACTORFLOW_LEVELS)
+  add_dependencies(core_tests kernels_${level})
+  add_test(NAME core_${level} COMMAND core_tests ${level} $<TARGET_FILE:kernels_${level}>)
+  set_tests_properties(core_${level} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)
+endforeach()
+
+# The team alone, on std::thread: ThreadSanitizer cannot see into GCC's OpenMP library.
+option(FACTORFLOW_TSAN "Also run the tests of the team under ThreadSanitizer" OFF)
+if(FACTORFLOW_TSAN)
+  file(GLOB runtime_sources CONFIGURE_DEPENDS ../runtime/*.cpp)
+  add_executable(team_tsan team_main.cpp harness.cpp team_test.cpp ${runtime_sources})
+  target_link_libraries(team_tsan PRIVATE common Threads::Threads ${CMAKE_DL_LIBS})
+  target_compile_options(team_tsan PRIVATE -fsanitize=thread -O1 -g1)
+  target_link_options(team_tsan PRIVATE -fsanitize=thread)
+  add_test(NAME team_tsan COMMAND team_tsan)
+  set_tests_properties(team_tsan PROPERTIES TIMEOUT 600)
+endif()

@@ -1,0 +1,4 @@
+// For tests that use no kernels.
+#include "tests/harness.hpp"
+
+int main() { return ff::test::run(); }
