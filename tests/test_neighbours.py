@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import pickle
 import signal
 import subprocess
 import sys
@@ -10,6 +11,7 @@ import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import dask
 import dask.array as da
 import factorflow as ff
 import numpy as np
@@ -27,6 +29,15 @@ from threadpoolctl import threadpool_limits
 
 LARGE = ff.synthetic.phase_retrieval(300, 2400, complex=True)
 SANITIZED = "ASAN_OPTIONS" in os.environ
+LINUX = sys.platform == "linux"
+
+
+def uses_openmp():
+    with open(ff._core.__file__, "rb") as library:
+        return b"omp_get_max_threads" in library.read()
+
+
+with_openmp = pytest.mark.skipif(not uses_openmp(), reason="built without OpenMP")
 
 
 def solve(threads=2):
@@ -52,6 +63,7 @@ def test_threads_change_only_the_rounding_and_never_the_bits_of_a_repeat():
         assert phase_difference(x, LARGE.x) < 1e-8
 
 
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="this system has no fork")
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_a_forked_child_solves_after_its_parent():
     expected = solve(3)
@@ -70,29 +82,79 @@ def test_a_solve_may_start_inside_a_callback():
     assert np.array_equal(inner[0], solve())
 
 
-def test_thread_limits_are_obeyed(monkeypatch):
+def test_thread_limits_are_obeyed():
+    code = "import factorflow as ff; print(ff._base.controls.Settings().threads)"
+    assert python(code, OMP_NUM_THREADS="1").stdout == "1\n"
+
+
+@with_openmp
+def test_threadpoolctl_is_obeyed():
     with threadpool_limits(1):
         assert Settings().threads == 1
-    assert (
-        python(
-            "import factorflow as ff; print(ff._base.controls.Settings().threads)",
-            OMP_NUM_THREADS="1",
-        ).stdout
-        == "1\n"
-    )
-    monkeypatch.setattr(ff._base.controls, "_read_cgroup", lambda name: "50000 100000")
-    monkeypatch.setattr(ff._base.controls, "_cpu_quota", ff._base.controls._cpu_quota.__wrapped__)
-    assert Settings().threads == 1
+
+
+@with_openmp
+@pytest.mark.skipif(not LINUX or len(os.sched_getaffinity(0)) < 2, reason="needs two cores to bind")
+def test_bound_threads_get_a_core_each():
+    code = """
+import os, time, factorflow as ff
+A, x, y = ff.synthetic.phase_retrieval(300, 2400, complex=True)
+def cores():
+    return {min(os.sched_getaffinity(int(thread))) for thread in os.listdir("/proc/self/task")}
+for _ in range(200):  # On a busy machine a helper may be late for a whole solve.
+    ff.phase_retrieval(A, intensity=y, threads=2)
+    if len(cores()) == 2:
+        break
+print(len(cores()))
+"""
+    result = python(code, OMP_PROC_BIND="true", OMP_PLACES="threads", OPENBLAS_NUM_THREADS="1")
+    assert result.stdout == "2\n", result.stderr
+
+
+@pytest.mark.parametrize(
+    "operand", ["A", "aslinearoperator(A)", "ff.CodedDiffraction(A.reshape(1600, 10, 20)[:8])"]
+)
+@pytest.mark.parametrize("callback", ["None", "lambda _: time.sleep(1e-3)"])
+def test_python_may_exit_while_a_daemon_thread_solves(operand, callback):
+    code = f"""
+import threading, time, factorflow as ff
+from scipy.sparse.linalg import aslinearoperator
+A, x, y = ff.synthetic.phase_retrieval(200, 1600)
+A = {operand}
+y = y.reshape(getattr(A, "data_shape", -1))
+endless = dict(method=ff.methods.WF(step=1e-7), max_iter=10**12, threads=2, callback={callback})
+solve = lambda: ff.phase_retrieval(A, intensity=y, **endless)
+solving = threading.Thread(target=solve, daemon=True)
+solving.start()
+time.sleep(0.3)
+class SlowExit:  # The solver then asks for the GIL while the interpreter is being taken down.
+    def __del__(self, sleep=time.sleep):
+        sleep(0.25)
+ff.slow_exit = SlowExit()
+assert solving.is_alive()
+"""
+    result = python(code)
+    assert (result.returncode, result.stderr) == (0, "")
+
+
+@pytest.fixture
+def ctrl_c():
+    """Raises KeyboardInterrupt soon, even in a background job, which starts with SIGINT ignored."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    timer = threading.Timer(0.3, signal.raise_signal, [signal.SIGINT])
+    yield timer.start
+    timer.cancel()
+    signal.signal(signal.SIGINT, previous)
 
 
 @pytest.mark.parametrize("batch", [False, True])
-def test_ctrl_c_ends_a_solve_that_would_never_end(batch):
+def test_ctrl_c_ends_a_solve_that_would_never_end(batch, ctrl_c):
     solver, y = (
         (ff.phase_retrieval_batch, np.tile(LARGE.intensity, (40, 1)))
         if batch
         else (ff.phase_retrieval, LARGE.intensity)
     )
-    threading.Timer(0.3, signal.raise_signal, [signal.SIGINT]).start()
+    ctrl_c()
     with pytest.raises(KeyboardInterrupt):
         solver(LARGE.A, intensity=y, method=ff.methods.WF(step=1e-7), max_iter=10**12, threads=2)
 
@@ -125,6 +187,7 @@ def test_an_unknown_level_is_refused():
     assert "FACTORFLOW_SIMD is 'mmx'" in python("import factorflow", FACTORFLOW_SIMD="mmx").stderr
 
 
+@pytest.mark.skipif(not LINUX, reason="only Linux enforces a cap on address space")
 @pytest.mark.skipif(SANITIZED, reason="AddressSanitizer reserves terabytes of address space")
 @pytest.mark.parametrize(
     "call",
@@ -193,6 +256,74 @@ def test_dask_matches_the_local_answer(client, planted):
     assert abs(remote.outliers - local.outliers).max() < 1e-7
 
 
+@pytest.mark.parametrize(
+    ("change", "error", "text"),
+    [
+        (lambda chunk: chunk * 1j, TypeError, "dtype complex128, but .* declares float64"),
+        (lambda chunk: chunk.astype(str), TypeError, "declares float64"),
+        (lambda chunk: chunk.tolist(), TypeError, "is a list"),
+        (lambda chunk: chunk[:-1], ValueError, r"shape \(199, 20\), but .* \(200, 20\)"),
+        (lambda chunk: np.tile(chunk, 2), ValueError, r"shape \(200, 40\)"),
+    ],
+)
+def test_dask_chunks_must_be_as_declared(change, error, text):
+    A, _, y = ff.synthetic.phase_retrieval(20, 400)
+    lying = da.from_array(A, (200, -1)).map_blocks(change, meta=np.empty((0, 0)))
+    with dask.config.set(scheduler="sync"), pytest.raises(error, match=text):
+        ff.phase_retrieval(lying, intensity=y)
+
+
+def test_dask_chunks_of_a_narrower_type_are_widened():
+    A, x, y = ff.synthetic.phase_retrieval(20, 400)
+    wide = da.from_array(A, (200, -1)).map_blocks(lambda b: b, meta=np.empty((0, 0), complex))
+    with dask.config.set(scheduler="sync"):
+        assert difference(ff.kernels.weighted_gram(wide, y, x), A.T @ (y * (A @ x))) < 1e-12
+
+
+@pytest.mark.parametrize("result", [np.zeros(3), np.zeros(4, complex), [0.0] * 4, None])
+def test_the_core_checks_what_a_callback_returns(result):
+    layout = {"cols": 4, "complex": False, "single": False}
+    external = ff._core.external(rows=4, multiply=lambda *_: result, **layout)
+    remote = ff._core.remote(
+        heights=[4], sweep_chunks=lambda *_: [], find_row_norms=lambda: result, **layout
+    )
+    with pytest.raises((TypeError, ValueError), match="the operator's product"):
+        ff._core.sweep(external, ff._core.Loss(), Settings(), x=np.ones(4))
+    with pytest.raises((TypeError, ValueError), match="the row norms"):
+        ff._core.row_norms(remote, Settings())
+    with pytest.raises(ValueError, match="a result for each chunk"):
+        ff._core.sweep(remote, ff._core.Loss(), Settings(), x=np.ones(4))
+
+
+def test_the_core_checks_the_sizes_in_a_sweep():
+    def operand(cols):
+        return ff._core.dense(np.ones((4, cols)), may_copy=False)
+
+    loss = pickle.loads(pickle.dumps(ff._core.Loss(weight=np.ones((1, 6)))))
+    with pytest.raises(ValueError, match="weight: found 6 numbers; expected 4"):
+        ff._core.sweep(operand(3), loss, Settings(), x=np.ones(3))
+    with pytest.raises(ValueError, match="x: found 3 numbers; expected 2"):
+        ff._core.sweep(operand(2), loss.for_rows(1, 5), Settings(), x=np.ones(3))
+    other = ff._core.sweep(operand(2), loss.for_rows(1, 5), Settings(), x=np.ones(2))
+    remote = ff._core.remote(
+        heights=[4],
+        cols=3,
+        complex=False,
+        single=False,
+        sweep_chunks=lambda *_: [other],
+        find_row_norms=list,
+    )
+    with pytest.raises(ValueError, match="gradient: found 2 numbers; expected 3"):
+        ff._core.sweep(remote, ff._core.Loss(), Settings(), x=np.ones(3))
+
+
+@pytest.mark.filterwarnings("error:Sending large graph")
+def test_long_vectors_draw_no_warning_from_dask(client):
+    rows = 1_500_000  # 12 MB of weights
+    product = ff.kernels.weighted_gram(da.ones((rows, 2), chunks=(rows, 2)), np.ones(rows), [1, 2])
+    assert np.array_equal(product, [3 * rows, 3 * rows])
+
+
 def test_a_solve_survives_the_loss_of_a_worker(client):
     A, x, y = ff.synthetic.phase_retrieval(20, 400)
     victims = []
@@ -201,7 +332,7 @@ def test_a_solve_survives_the_loss_of_a_worker(client):
         if iterate.n_iter == 3:
             holder = next(address for address, keys in client.has_what().items() if keys)
             victims.append(client.run(os.getpid, workers=[holder])[holder])
-            os.kill(victims[0], signal.SIGKILL)
+            os.kill(victims[0], getattr(signal, "SIGKILL", signal.SIGTERM))
 
     fit = ff.phase_retrieval(
         da.from_array(A, (200, -1)), intensity=y, callback=kill_a_worker_with_data

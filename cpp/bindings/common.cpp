@@ -1,5 +1,7 @@
 #include "bindings/common.hpp"
 
+#include "bindings/interpreter.hpp"
+
 namespace ff {
 
 Doubles to_array(Vector vector) {
@@ -19,9 +21,9 @@ Storage storage_of(const py::array& array) {
 }
 
 MatrixView view_of(const py::array& array) {
+  if (array.ndim() != 2) throw py::value_error("expected two dimensions");
   const bool by_rows = array.shape(1) == 1 || array.strides(1) == array.itemsize();
-  if (array.ndim() != 2 || !(by_rows || array.strides(0) == array.itemsize()))
-    throw py::value_error("unsupported layout");
+  if (!by_rows && array.strides(0) != array.itemsize()) throw py::value_error("unsupported layout");
   return {static_cast<const char*>(array.data()),
           storage_of(array),
           array.dtype().kind() == 'c',
@@ -36,10 +38,13 @@ Session::Session(const Settings& settings)
       controls_{settings.tol, settings.max_iter, settings.seed, {}, &progress_} {
   if (!settings.callback) return;
   controls_.callback = [this](Index iteration, double residual, std::vector<Vector> parts) {
-    const py::gil_scoped_acquire gil;
-    py::list arrays;
-    for (Vector& part : parts) arrays.append(to_array(std::move(part)));
-    return (*settings_.callback)(iteration, residual, arrays).cast<bool>();
+    bool stop = false;
+    with_python([&] {
+      py::list arrays;
+      for (Vector& part : parts) arrays.append(to_array(std::move(part)));
+      stop = call_python(*settings_.callback, iteration, residual, arrays).cast<bool>();
+    });
+    return stop;
   };
 }
 
@@ -47,15 +52,14 @@ void Session::run(double work, const std::function<void()>& body) {
   constexpr double kWorkPerThread = 2e5;
   const int threads =
       static_cast<int>(std::clamp<double>(work / kWorkPerThread, 1, settings_.threads));
-  const py::gil_scoped_release released;
-  run_team(
-      threads,
-      [this] {
-        const py::gil_scoped_acquire gil;
-        if (PyErr_CheckSignals() != 0) throw py::error_already_set();
-        if (settings_.tick) (*settings_.tick)(progress_.count.load(), progress_.residual.load());
-      },
-      body);
+  const auto poll = [this] {
+    with_python([this] {
+      if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+      if (settings_.tick)
+        call_python(*settings_.tick, progress_.count.load(), progress_.residual.load());
+    });
+  };
+  without_python([&] { run_team(threads, poll, body); });
 }
 
 }  // namespace ff

@@ -12,6 +12,7 @@ __all__: list[str] = [
     "Algorithm",
     "Factors",
     "Fourier",
+    "Loss",
     "MatrixRequest",
     "MatrixResult",
     "Method",
@@ -25,6 +26,7 @@ __all__: list[str] = [
     "Settings",
     "Start",
     "Status",
+    "SweepResult",
     "approximate",
     "available_threads",
     "complete",
@@ -38,6 +40,7 @@ __all__: list[str] = [
     "load_kernels",
     "masked",
     "outliers",
+    "physical_memory",
     "power_steps",
     "remote",
     "retrieve_phase",
@@ -169,6 +172,86 @@ class Optics:
         transfer: typing.Annotated[numpy.typing.ArrayLike, numpy.complex128] | None,
     ) -> None: ...
 
+class Loss:
+    def __getstate__(
+        self,
+    ) -> tuple[
+        int,
+        typing.Annotated[list[float], "FixedSize(3)"],
+        int,
+        int,
+        numpy.typing.NDArray[numpy.float64] | None,
+        numpy.typing.NDArray[numpy.float64] | None,
+        numpy.typing.NDArray[numpy.float64] | None,
+        numpy.typing.NDArray[numpy.float64] | None,
+        numpy.typing.NDArray[numpy.float64] | None,
+        bool,
+        bool,
+    ]: ...
+    def __init__(
+        self,
+        *,
+        weight: typing.Annotated[numpy.typing.ArrayLike, numpy.float64] | None = None,
+        offset: typing.Annotated[numpy.typing.ArrayLike, numpy.float64] | None = None,
+        record: bool = False,
+    ) -> None:
+        """
+        sum(weight * |A x + offset|^2) / 2. The core makes the others.
+        """
+    def __setstate__(
+        self,
+        arg0: tuple[
+            typing.SupportsInt | typing.SupportsIndex,
+            typing.Annotated[
+                collections.abc.Sequence[typing.SupportsFloat | typing.SupportsIndex],
+                "FixedSize(3)",
+            ],
+            typing.SupportsInt | typing.SupportsIndex,
+            typing.SupportsInt | typing.SupportsIndex,
+            typing.Annotated[numpy.typing.ArrayLike, numpy.float64] | None,
+            typing.Annotated[numpy.typing.ArrayLike, numpy.float64] | None,
+            typing.Annotated[numpy.typing.ArrayLike, numpy.float64] | None,
+            typing.Annotated[numpy.typing.ArrayLike, numpy.float64] | None,
+            typing.Annotated[numpy.typing.ArrayLike, numpy.float64] | None,
+            bool,
+            bool,
+        ],
+    ) -> None: ...
+    def for_rows(
+        self,
+        start: typing.SupportsInt | typing.SupportsIndex,
+        stop: typing.SupportsInt | typing.SupportsIndex,
+    ) -> Loss: ...
+
+class SweepResult:
+    def __getstate__(
+        self,
+    ) -> tuple[
+        numpy.typing.NDArray[numpy.float64],
+        float,
+        float,
+        numpy.typing.NDArray[numpy.float64] | None,
+        numpy.typing.NDArray[numpy.float64] | None,
+    ]: ...
+    def __setstate__(
+        self,
+        arg0: tuple[
+            typing.Annotated[numpy.typing.ArrayLike, numpy.float64],
+            typing.SupportsFloat | typing.SupportsIndex,
+            typing.SupportsFloat | typing.SupportsIndex,
+            typing.Annotated[numpy.typing.ArrayLike, numpy.float64] | None,
+            typing.Annotated[numpy.typing.ArrayLike, numpy.float64] | None,
+        ],
+    ) -> None: ...
+    @property
+    def gradient(self) -> numpy.typing.NDArray[numpy.float64]: ...
+    @property
+    def misfit(self) -> float: ...
+    @property
+    def record(self) -> numpy.typing.NDArray[numpy.float64] | None: ...
+    @property
+    def value(self) -> float: ...
+
 class Observations:
     @staticmethod
     def dense(matrix: numpy.ndarray, observed: numpy.ndarray | None) -> Observations: ...
@@ -257,15 +340,16 @@ def deconvolve(
     arg8: typing.Annotated[numpy.typing.ArrayLike, numpy.float64] | None,
     arg9: Settings,
 ) -> tuple: ...
-def dense(arg0: numpy.ndarray, arg1: bool) -> Operand: ...
+def dense(matrix: numpy.ndarray, *, may_copy: bool) -> Operand: ...
 def external(
-    arg0: typing.SupportsInt | typing.SupportsIndex,
-    arg1: typing.SupportsInt | typing.SupportsIndex,
-    arg2: bool,
-    arg3: bool,
-    arg4: typing.Any,
+    *,
+    rows: typing.SupportsInt | typing.SupportsIndex,
+    cols: typing.SupportsInt | typing.SupportsIndex,
+    complex: bool,
+    single: bool,
+    multiply: collections.abc.Callable,
 ) -> Operand: ...
-def first_row_is_full(arg0: Operand) -> bool: ...
+def first_row_is_full(operand: Operand) -> bool: ...
 def fold_in(arg0: Observations, arg1: typing.Any, arg2: bool, arg3: Settings) -> tuple: ...
 def hard_threshold(
     arg0: numpy.ndarray,
@@ -301,6 +385,7 @@ def outliers(
     arg6: typing.Annotated[numpy.typing.ArrayLike, numpy.float64],
     arg7: Settings,
 ) -> tuple: ...
+def physical_memory() -> int: ...
 def power_steps(
     arg0: Operand,
     arg1: typing.Annotated[numpy.typing.ArrayLike, numpy.float64],
@@ -308,11 +393,13 @@ def power_steps(
     arg3: Settings,
 ) -> numpy.typing.NDArray[numpy.float64]: ...
 def remote(
-    arg0: typing.SupportsInt | typing.SupportsIndex,
-    arg1: typing.SupportsInt | typing.SupportsIndex,
-    arg2: bool,
-    arg3: bool,
-    arg4: typing.Any,
+    *,
+    heights: collections.abc.Sequence[typing.SupportsInt | typing.SupportsIndex],
+    cols: typing.SupportsInt | typing.SupportsIndex,
+    complex: bool,
+    single: bool,
+    sweep_chunks: collections.abc.Callable,
+    find_row_norms: collections.abc.Callable,
 ) -> Operand: ...
 def retrieve_phase(
     arg0: Operand,
@@ -326,7 +413,7 @@ def retrieve_phase(
     arg8: typing.Annotated[numpy.typing.ArrayLike, numpy.float64] | None,
     arg9: Settings,
 ) -> list: ...
-def row_norms(arg0: Operand, arg1: Settings) -> numpy.typing.NDArray[numpy.float64]: ...
+def row_norms(operand: Operand, settings: Settings) -> numpy.typing.NDArray[numpy.float64]: ...
 def sample(arg0: Observations, arg1: Settings) -> list[float]: ...
 def sampled_gradient(
     arg0: typing.Annotated[numpy.typing.ArrayLike, numpy.float64],
@@ -383,10 +470,10 @@ def single_index(
     arg7: Settings,
 ) -> tuple: ...
 def sparse(
-    arg0: typing.Annotated[numpy.typing.ArrayLike, numpy.int64],
-    arg1: typing.Annotated[numpy.typing.ArrayLike, numpy.int32],
-    arg2: numpy.ndarray,
-    arg3: typing.SupportsInt | typing.SupportsIndex,
+    starts: typing.Annotated[numpy.typing.ArrayLike, numpy.int64],
+    columns: typing.Annotated[numpy.typing.ArrayLike, numpy.int32],
+    values: numpy.ndarray,
+    cols: typing.SupportsInt | typing.SupportsIndex,
 ) -> Operand: ...
 def spectral_estimate(
     arg0: Operand,
@@ -398,15 +485,15 @@ def spectral_estimate(
 ) -> tuple: ...
 def supported_levels() -> list[str]: ...
 def sweep(
-    arg0: Operand,
-    arg1: typing.Annotated[numpy.typing.ArrayLike, numpy.float64] | None,
-    arg2: typing.SupportsInt | typing.SupportsIndex,
-    arg3: typing.SupportsFloat | typing.SupportsIndex,
-    arg4: bool,
-    arg5: typing.Any,
-    arg6: dict,
-    arg7: Settings,
-) -> tuple: ...
+    operand: Operand,
+    loss: Loss,
+    settings: Settings,
+    *,
+    x: typing.Annotated[numpy.typing.ArrayLike, numpy.float64] | None = None,
+    rank: typing.SupportsInt | typing.SupportsIndex = 1,
+    gain: typing.SupportsFloat | typing.SupportsIndex = 1.0,
+    adjoint: bool = True,
+) -> SweepResult: ...
 def top(
     right: typing.Annotated[numpy.typing.ArrayLike, numpy.float64],
     queries: typing.Annotated[numpy.typing.ArrayLike, numpy.float64],

@@ -37,11 +37,10 @@ def matvec(A: Any, x: ArrayLike, *, threads: int | None = None) -> Array:
 def weighted_gram(A: Any, w: ArrayLike, x: ArrayLike, *, threads: int | None = None) -> Array:
     """`A^H (w * (A x))` for real weights `w`, in one pass over `A`."""
     operand = as_operand("A", A)
-    arrays = {"weight": _by_row(operand, "w", w)}
-    result = _core.sweep(
-        operand.core, *operand.pack(_vector(operand, x)), 1.0, True, None, arrays, Settings(threads)
-    )[0]
-    return _checked(operand.unpack(result))
+    loss = _core.Loss(weight=_by_row(operand, "w", w))
+    point, rank = operand.pack(_vector(operand, x))
+    result = _core.sweep(operand.core, loss, Settings(threads), x=point, rank=rank)
+    return _checked(operand.unpack(result.gradient))
 
 
 def truncated_gradient(A: Any, y: ArrayLike, x: ArrayLike, *, threads: int | None = None) -> Array:

@@ -6,7 +6,8 @@ lost worker.
 
 import sys
 from collections.abc import Callable, Iterator
-from typing import Any
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import dask
 import numpy as np
@@ -18,7 +19,9 @@ from .._base.controls import Settings
 from .operand import Operand
 from .operators import dense
 
-_OUTPUTS = ("record", "modulus")
+# A pass carries its vectors in its graph. Dask's advice on a large one, to load the data on the
+# workers, is for the matrix alone.
+_ANY_GRAPH_SIZE = {"distributed.admin.large-graph-warning-threshold": 2**62}
 
 
 class Chunks:
@@ -32,24 +35,62 @@ class Chunks:
         array = array.rechunk(dict.fromkeys(range(1, array.ndim), -1))
         # On a cluster the chunks would otherwise be built, or sent, again for every pass.
         self._array = array.persist() if _has_client() else array
-        self._blocks = self._array.to_delayed().ravel()
-        self._bounds = np.cumsum((0, *array.chunks[0]))
+        blocks = self._array.to_delayed().ravel()
+        spans = pairwise(np.cumsum((0, *array.chunks[0])).tolist())
+        self._name = name
+        self._chunks = [
+            (block, slice(start, stop))
+            for block, (start, stop) in zip(blocks, spans, strict=True)
+            if stop > start
+        ]
 
     def map(
         self, function: Callable[..., Any], arguments: Callable[[slice], tuple[Any, ...]]
     ) -> Iterator[tuple[slice, Any]]:
         """Runs `function(chunk, *arguments(its rows))` on every chunk that has rows."""
-        spans = [slice(*pair) for pair in zip(self._bounds[:-1], self._bounds[1:], strict=True)]
-        filled = [
-            (block, rows)
-            for block, rows in zip(self._blocks, spans, strict=True)
-            if rows.stop > rows.start
-        ]
-        task = dask.delayed(function, pure=False)
-        results = dask.compute(
-            *(task(block, *arguments(rows)) for block, rows in filled), optimize_graph=False
-        )
-        return zip((rows for _, rows in filled), results, strict=True)
+        run = dask.delayed(_on_chunk, pure=False)
+        tasks = []
+        for block, rows in self._chunks:
+            shape = (rows.stop - rows.start, *self._array.shape[1:])
+            declared = _Declared(self._name, shape, self._array.dtype)
+            tasks.append(run(function, declared, block, *arguments(rows)))
+        with dask.config.set(_ANY_GRAPH_SIZE):
+            results = dask.compute(*tasks, optimize_graph=False)
+        return zip((rows for _, rows in self._chunks), results, strict=True)
+
+
+class _Declared(NamedTuple):
+    """What a Dask array says of a chunk. Dask itself never checks that."""
+
+    name: str
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+    def check(self, chunk: Any) -> Any:
+        """The chunk, in the declared field and with at least the declared precision."""
+        if not hasattr(chunk, "dtype"):
+            raise TypeError(
+                f"a chunk of {self.name} is a {type(chunk).__name__}; expected an array"
+            )
+        if chunk.shape != tuple(self.shape):
+            raise ValueError(
+                f"a chunk of {self.name} has shape {chunk.shape}, but the Dask array declares "
+                f"{tuple(self.shape)}; correct its chunks="
+            )
+        if chunk.dtype.kind not in ("biufc" if self.dtype.kind == "c" else "biuf"):
+            raise TypeError(
+                f"a chunk of {self.name} has dtype {chunk.dtype}, but the Dask array declares "
+                f"{self.dtype}; correct its dtype="
+            )
+        if chunk.dtype == self.dtype:
+            return chunk
+        return chunk.astype(np.result_type(chunk.dtype, self.dtype))
+
+
+def _on_chunk(
+    function: Callable[..., Any], declared: _Declared, chunk: Any, *arguments: Any
+) -> Any:
+    return function(declared.check(chunk), *arguments)
 
 
 def _has_client() -> bool:
@@ -67,32 +108,19 @@ def one_thread() -> Settings:
 class _Rows(Chunks):
     """A measurement matrix, for the core's remote operator."""
 
+    def heights(self) -> list[int]:
+        return [rows.stop - rows.start for _, rows in self._chunks]
+
     def row_norms(self) -> Floats:
         return np.concatenate([norms for _, norms in self.map(_row_norms, lambda rows: ())])
 
     def sweep(
-        self,
-        x: Floats | None,
-        rank: int,
-        gain: float,
-        adjoint: bool,
-        rule: tuple[Any, ...],
-        arrays: dict[str, Floats],
-    ) -> tuple[Floats, float, float]:
-        heights = {name: len(arrays[name]) for name in _OUTPUTS if name in arrays}
-
+        self, loss: _core.Loss, x: Floats | None, rank: int, gain: float, adjoint: bool
+    ) -> list[_core.SweepResult]:
         def arguments(rows: slice) -> tuple[Any, ...]:
-            inputs = {
-                name: array[:, rows].copy() for name, array in arrays.items() if name not in heights
-            }
-            return x, rank, gain, adjoint, rule, inputs, heights
+            return loss.for_rows(rows.start, rows.stop), x, rank, gain, adjoint
 
-        totals: Any = (0, 0, 0)
-        for rows, (sums, outputs) in self.map(_sweep, arguments):
-            totals = tuple(total + part for total, part in zip(totals, sums, strict=True))
-            for name, values in outputs.items():
-                arrays[name][:, rows] = values
-        return totals  # type: ignore[no-any-return]
+        return [result for _, result in self.map(_sweep, arguments)]
 
 
 def _row_norms(chunk: Array) -> Floats:
@@ -103,37 +131,24 @@ def _row_norms(chunk: Array) -> Floats:
 
 
 def _sweep(
-    chunk: Array,
-    x: Floats | None,
-    rank: int,
-    gain: float,
-    adjoint: bool,
-    rule: Any,
-    inputs: dict[str, Floats],
-    heights: dict[str, int],
-) -> tuple[Any, dict[str, Floats]]:
-    outputs = {name: np.empty((height, len(chunk))) for name, height in heights.items()}
-    arrays = {name: checks.doubles(array) for name, array in inputs.items()} | outputs
+    chunk: Array, loss: _core.Loss, x: Floats | None, rank: int, gain: float, adjoint: bool
+) -> _core.SweepResult:
     operand = dense("A", checks.numbers("A", chunk))
-    return _core.sweep(
-        operand.core,
-        None if x is None else checks.doubles(x),
-        rank,
-        gain,
-        adjoint,
-        tuple(rule),
-        arrays,
-        one_thread(),
-    ), outputs
+    x = None if x is None else checks.doubles(x)  # The network does not keep it aligned.
+    return _core.sweep(operand.core, loss, one_thread(), x=x, rank=rank, gain=gain, adjoint=adjoint)
 
 
 def sharded_operand(name: str, array: Any) -> Operand:
     checks.dimensions(name, array.shape, 2)
-    shards, dtype = _Rows(name, array), checks.computed_dtype(array.dtype)
+    shards = _Rows(name, array)
+    dtype = checks.computed_dtype(array.dtype)
     rows, cols = array.shape
-    return Operand(
-        _core.remote(rows, cols, dtype.kind == "c", checks.is_single(dtype), shards),
-        (rows,),
-        (cols,),
-        dtype,
+    core = _core.remote(
+        heights=shards.heights(),
+        cols=cols,
+        complex=dtype.kind == "c",
+        single=checks.is_single(dtype),
+        sweep_chunks=shards.sweep,
+        find_row_norms=shards.row_norms,
     )
+    return Operand(core, (rows,), (cols,), dtype)

@@ -46,17 +46,16 @@ class Operand:
 
     def forward(self, x: Array, settings: Settings) -> Array:
         packed, rank = self.pack(x)
-        products = np.empty((rank * (1 + self.is_complex), self.rows))
-        _core.sweep(self.core, packed, rank, 1.0, False, None, {"record": products}, settings)
+        loss = _core.Loss(record=True)
+        products = _core.sweep(self.core, loss, settings, x=packed, rank=rank, adjoint=False).record
+        assert products is not None
         return self._from_planar(products).reshape(self.data_shape)
 
     def adjoint(self, u: Array, settings: Settings) -> Array:
         parts = [u.real, u.imag] if self.is_complex or u.dtype.kind == "c" else [u]
         rank = 1 if self.is_complex else len(parts)
-        offset = np.array(parts, np.float64, order="C")
-        return self.unpack(
-            _core.sweep(self.core, None, rank, 1.0, True, None, {"offset": offset}, settings)[0]
-        )
+        loss = _core.Loss(offset=np.array(parts, np.float64, order="C"))
+        return self.unpack(_core.sweep(self.core, loss, settings, rank=rank).gradient)
 
     def _from_planar(self, parts: checks.Floats) -> Array:
         return checks.unflat(checks.flat(parts.T), checks.in_field(self.dtype, len(parts) == 2))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .. import _core
-from .._base import checks
+from .._base import checks, platform
 from .._base.checks import Array, Floats
 from .diffraction import Optical
 from .operand import Operand
@@ -37,7 +37,7 @@ def as_matrix(name: str, matrix: Any) -> Operand:
 def dense(name: str, array: Array) -> Operand:
     checks.dimensions(name, array.shape, 2)
     array = checks.readable(name, array)
-    core = _core.dense(array, _room_for_a_copy(array))
+    core = _core.dense(array, may_copy=_room_for_a_copy(array))
     return Operand(
         core, array.shape[:1], array.shape[1:], checks.computed_dtype(array.dtype), array
     )
@@ -50,7 +50,7 @@ def _room_for_a_copy(array: Array) -> bool:
         owner = owner.base if isinstance(owner, np.ndarray) else owner.obj
     if isinstance(owner, mmap.mmap):
         return False
-    return array.nbytes < 1 << 28 or 8 * array.size < checks.free_memory()
+    return array.nbytes < 1 << 28 or 8 * array.size < platform.free_memory()
 
 
 def compressed_rows(name: str, matrix: Any) -> tuple[Array, Array, Array, Any]:
@@ -98,6 +98,8 @@ def _external(name: str, operator: Any) -> Operand:
             raise ValueError(
                 f"{name} returned {result.size} entries; expected {cols if adjoint else rows}"
             )
+        if result.dtype.kind not in "biufc":
+            raise TypeError(f"{name} returned dtype {result.dtype}; expected numbers")
         if result.dtype.kind == "c" and dtype.kind != "c":
             raise TypeError(
                 f"{name} has dtype {dtype} but returns {result.dtype}; give it a complex dtype"
@@ -113,7 +115,13 @@ def _external(name: str, operator: Any) -> Operand:
         return checks.flat(outputs)
 
     _check_adjoint(name, multiply, rows, cols, dtype)
-    core = _core.external(rows, cols, dtype.kind == "c", checks.is_single(dtype), multiply)
+    core = _core.external(
+        rows=rows,
+        cols=cols,
+        complex=dtype.kind == "c",
+        single=checks.is_single(dtype),
+        multiply=multiply,
+    )
     return Operand(core, (rows,), (cols,), dtype)
 
 
