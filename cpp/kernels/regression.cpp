@@ -196,7 +196,7 @@ class Solver {
     const std::int32_t* columns = rows_.columns + first;
     const double* table = p_.features;
     const Index size = size_, stride = p_.feature_stride,
-                known = std::min(count + kLead, rows_.starts[rows_.rows] - first);
+                known = std::min<Index>(count + kLead, rows_.starts[rows_.rows] - first);
     for (Index k = 0; k < count; k += 8 / Parts) {
       __builtin_prefetch(values + (k + 4 * kChunk) * Parts, 0, 2);
       __builtin_prefetch(columns + k + 4 * kChunk, 0, 2);
