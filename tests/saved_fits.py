@@ -12,7 +12,9 @@ from pathlib import Path
 import factorflow as ff
 import numpy as np
 import pandas as pd
+import polars as pl
 import scipy.sparse as sp
+import xarray as xr
 from factorflow._fits.storage import VERSION
 from factorflow.synthetic import hide_entries, low_rank, normal
 
@@ -33,6 +35,11 @@ def entries():
 def frame():
     days = pd.date_range("2020-03-20", periods=30, tz="Europe/Paris", name="day")
     return pd.DataFrame(table(), days, pd.MultiIndex.from_product([["a", "b"], range(6)]))
+
+
+def labelled_array():
+    coords = {"place": list("abcdefghijkl"), "height": ("place", np.arange(12.0)), "unit": "K"}
+    return xr.DataArray(table(), coords, ("day", "place"), "heat")
 
 
 def phase(solver, arrange=np.asarray):
@@ -62,6 +69,9 @@ MAKERS = {
     "completion_table": lambda: ff.matrix_completion(hide_entries(normal((90, 4)).cumsum(1), 0.1)),
     "completion_entries": lambda: ff.matrix_completion(entries()),
     "completion_frame": lambda: ff.matrix_completion(frame()),
+    "completion_bounded": lambda: ff.matrix_completion(abs(table(noise=0.5))),
+    "completion_polars": lambda: ff.matrix_completion(pl.DataFrame(table()), bounds=(-1, None)),
+    "completion_xarray": lambda: ff.matrix_completion(labelled_array()),
     "folded_in": lambda: ff.matrix_completion(table()).fold_in(table()[:3]),
     "approximation": lambda: ff.low_rank_approximation(sp.csr_array(np.triu(normal((9, 7)), 1)), 2),
 }

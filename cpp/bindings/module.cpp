@@ -19,6 +19,7 @@ void bind_all(pybind11::module_& module) {
   FF_BIND(lowrank);
   FF_BIND(sensing);
   FF_BIND(completion);
+  FF_BIND(bounds);
   FF_BIND(robust);
 }
 

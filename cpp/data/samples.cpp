@@ -5,26 +5,10 @@
 #include <string>
 #include <utility>
 
+#include "data/for_each_entry.hpp"
+
 namespace ff {
 namespace {
-
-std::string place(Index row, Index col) {
-  return "(" + std::to_string(row) + ", " + std::to_string(col) + ")";
-}
-
-[[noreturn]] void refuse_infinity(Index row, Index col) {
-  throw std::invalid_argument("M holds an infinity at " + place(row, col) +
-                              "; expected finite values, or NaN for a gap");
-}
-
-template <class S, int Parts>
-inline __attribute__((always_inline)) bool is_observed(const S* value, Index row, Index col) {
-  const double probe = Parts == 1 ? value[0] * 0.0 : value[0] * 0.0 + value[Parts - 1] * 0.0;
-  if (probe == 0) return true;
-  if (std::isinf(double(value[0])) || std::isinf(double(value[Parts - 1])))
-    refuse_infinity(row, col);
-  return false;
-}
 
 // A counting sort by rows and one by columns. `visit(body)` calls body(row, col, value) for all.
 template <class S, int Parts, class Visit>
@@ -55,41 +39,15 @@ Samples sort_entries(Index rows, Index cols, const Visit& visit) {
 
 template <class S, int Parts, class I>
 Samples from_triplets(const Triplets& source) {
-  return sort_entries<S, Parts>(source.rows, source.cols, [t = source](const auto& body) {
-    for (Index e = 0; e < t.count; ++e) {
-      const Index row = static_cast<const I*>(t.row_indices)[e],
-                  col = static_cast<const I*>(t.col_indices)[e];
-      if (size_t(row) >= size_t(t.rows) || size_t(col) >= size_t(t.cols)) {
-        throw std::invalid_argument("M has an entry at " + place(row, col) +
-                                    ", outside its shape " + place(t.rows, t.cols));
-      }
-      const S* value = static_cast<const S*>(t.values) + e * Parts;
-      if (is_observed<S, Parts>(value, row, col)) body(row, col, value);
-      if (e % 65536 == 0) checkpoint();
-    }
+  return sort_entries<S, Parts>(source.rows, source.cols, [&](const auto& body) {
+    for_each_entry<S, Parts, I>(source, body);
   });
 }
 
 template <class S, int Parts>
 Samples from_matrix(const MatrixView& m, const MatrixView* observed) {
-  return sort_entries<S, Parts>(m.rows, m.cols, [&](const auto& body) {
-    const Index outer = m.column_major ? m.cols : m.rows, inner = m.column_major ? m.rows : m.cols;
-    std::vector<std::int32_t> found(inner + 1);
-    for (Index a = 0; a < outer; ++a) {
-      const S* line = reinterpret_cast<const S*>(m.data + a * m.stride);
-      const char* mask = observed ? observed->data + a * observed->stride : nullptr;
-      Index count = 0;
-      for (Index b = 0; b < inner; ++b) {  // without a branch, which random gaps would defeat
-        found[count] = b;
-        count += !std::isnan(line[b * Parts]) && (!mask || mask[b]);
-      }
-      for (Index k = 0; k < count; ++k) {
-        const Index b = found[k], row = m.column_major ? b : a, col = m.column_major ? a : b;
-        if (is_observed<S, Parts>(line + b * Parts, row, col)) body(row, col, line + b * Parts);
-      }
-      if (a % 16 == 0) checkpoint();
-    }
-  });
+  return sort_entries<S, Parts>(
+      m.rows, m.cols, [&](const auto& body) { for_each_entry<S, Parts>(m, observed, body); });
 }
 
 void refuse_repeats(const Samples& samples) {

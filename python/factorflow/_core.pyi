@@ -10,6 +10,7 @@ import numpy.typing
 
 __all__: list[str] = [
     "Algorithm",
+    "Bounds",
     "Factors",
     "Fourier",
     "Loss",
@@ -23,6 +24,7 @@ __all__: list[str] = [
     "Reason",
     "Report",
     "SensingResult",
+    "SetAside",
     "Settings",
     "Start",
     "Status",
@@ -32,6 +34,7 @@ __all__: list[str] = [
     "complete",
     "deconvolve",
     "dense",
+    "evident_bounds",
     "external",
     "first_row_is_full",
     "fold_in",
@@ -45,6 +48,7 @@ __all__: list[str] = [
     "remote",
     "retrieve_phase",
     "row_norms",
+    "rows_beyond",
     "sample",
     "sampled_gradient",
     "sampled_product",
@@ -325,6 +329,19 @@ class SensingResult(MatrixResult):
     @property
     def share(self) -> float: ...
 
+class SetAside:
+    def __init__(
+        self,
+        starts: typing.Annotated[numpy.typing.ArrayLike, numpy.int64],
+        columns: typing.Annotated[numpy.typing.ArrayLike, numpy.int32],
+    ) -> None: ...
+
+class Bounds:
+    @property
+    def high(self) -> numpy.typing.NDArray[numpy.float64]: ...
+    @property
+    def low(self) -> numpy.typing.NDArray[numpy.float64]: ...
+
 def approximate(operand: Operand, request: MatrixRequest, settings: Settings) -> MatrixResult: ...
 def available_threads() -> int: ...
 def complete(arg0: Observations, arg1: MatrixRequest, arg2: Settings) -> dict: ...
@@ -341,6 +358,14 @@ def deconvolve(
     arg9: Settings,
 ) -> tuple: ...
 def dense(matrix: numpy.ndarray, *, may_copy: bool) -> Operand: ...
+def evident_bounds(
+    data: Observations,
+    aside: SetAside | None,
+    entries: typing.SupportsInt | typing.SupportsIndex,
+    rank: typing.SupportsInt | typing.SupportsIndex,
+    noise: typing.Annotated[numpy.typing.ArrayLike, numpy.float64],
+    settings: Settings,
+) -> Bounds: ...
 def external(
     *,
     rows: typing.SupportsInt | typing.SupportsIndex,
@@ -414,6 +439,13 @@ def retrieve_phase(
     arg9: Settings,
 ) -> list: ...
 def row_norms(operand: Operand, settings: Settings) -> numpy.typing.NDArray[numpy.float64]: ...
+def rows_beyond(
+    data: Observations,
+    aside: SetAside | None,
+    low: typing.SupportsFloat | typing.SupportsIndex,
+    high: typing.SupportsFloat | typing.SupportsIndex,
+    settings: Settings,
+) -> numpy.typing.NDArray[numpy.bool]: ...
 def sample(arg0: Observations, arg1: Settings) -> list[float]: ...
 def sampled_gradient(
     arg0: typing.Annotated[numpy.typing.ArrayLike, numpy.float64],

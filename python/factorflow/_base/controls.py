@@ -2,7 +2,9 @@
 
 import functools
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, Protocol, Self, TypeAlias
 
@@ -61,6 +63,19 @@ def _seed(rng: Seed) -> int:
         ) from None
 
 
+_threads: ContextVar[int | None] = ContextVar("threads", default=None)
+
+
+@contextmanager
+def default_threads(count: int) -> Iterator[None]:
+    """For the calls in this block that name no number of threads, such as a fit's methods."""
+    token = _threads.set(count)
+    try:
+        yield
+    finally:
+        _threads.reset(token)
+
+
 class Settings(_core.Settings):
     """The checked controls of one call. As a context manager it closes the progress bar."""
 
@@ -76,7 +91,7 @@ class Settings(_core.Settings):
     ) -> None:
         single, limit = (sought.is_single, sought.default_max_iter) if sought else (False, 0)
         if threads is None:
-            threads = platform.usable_threads()
+            threads = _threads.get() or platform.usable_threads()
         if callback is not None and not callable(callback):
             raise TypeError(f"callback is {callback!r}; expected a function or None")
         self._bar = _Bar(None if progress is None else checks.flag("progress", progress))

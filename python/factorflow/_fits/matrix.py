@@ -1,5 +1,7 @@
 """What the matrix solvers return."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, Self, overload
@@ -13,6 +15,7 @@ from .._base.controls import Settings
 from .._inputs.axes import Axes
 from .._inputs.labels import Labels
 from .._inputs.table import Table, read_new_rows
+from .bounds import Bounds
 from .fit import Fit
 from .posterior import Beliefs, Pattern, Side
 from .storage import require, storable
@@ -21,10 +24,28 @@ from .storage import require, storable
 @storable("matrix_fit")
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class MatrixFit(Fit):
-    """The estimate `left @ right.conj().T + row_offset[:, None] + col_offset`.
+    """A matrix of low rank: ``left @ right.conj().T + row_offset[:, None] + col_offset``.
 
-    Attributes:
-        noise_std: The root mean square noise of an entry; 0 for exact data.
+    It also has the attributes of every `Fit`, and can be saved.
+
+    Attributes
+    ----------
+    left, right : ndarray
+        The factors, of shapes ``(rows, rank)`` and ``(cols, rank)``.
+    row_offset, col_offset : ndarray
+        Zeros if the fit has no offsets.
+    noise_std : float
+        The root mean square noise of an entry; 0 for exact data.
+
+    Examples
+    --------
+    >>> import factorflow as ff
+    >>> U, V = ff.synthetic.low_rank(60, 40, 2)
+    >>> fit = ff.matrix_completion(ff.synthetic.hide_entries(U @ V.T, 0.4))
+    >>> fit.rank, fit.left.shape, fit.right.shape
+    (2, (60, 2), (40, 2))
+    >>> bool(abs(fit.predict(3, 7) - U[3] @ V[7]) < 1e-6)
+    True
     """
 
     left: Array
@@ -34,6 +55,7 @@ class MatrixFit(Fit):
     noise_std: float
 
     _axes: Axes
+    _bounds: Bounds | None = None
     _own_beliefs: Beliefs | None = None
     _seen: Pattern | None = None
     _share: float = 1.0  # of the entries that were fitted, if there are no beliefs of its own
@@ -60,14 +82,27 @@ class MatrixFit(Fit):
         levels = beliefs.scale / beliefs.scale.max() / np.sqrt(beliefs.cols.weights)
         return levels * (self.noise_std / np.sqrt(np.mean(levels**2)))  # type: ignore[no-any-return]
 
+    @property
+    def bounds(self) -> tuple[Floats, Floats] | None:
+        """The lowest and the highest estimate that each column may have; None if all are free."""
+        return None if self._bounds is None else (self._bounds.low, self._bounds.high)
+
     def to_dense(self) -> Any:
-        """The whole estimate, in the input's shape; a DataFrame for a DataFrame."""
+        """The whole estimate, within the `bounds`.
+
+        Returns
+        -------
+        ndarray, frame or xarray.DataArray
+            In the shape of the input. A frame or a labelled array comes back in its own type, with
+            its labels.
+        """
         checks.room_for("to_dense()", len(self.left) * len(self.right) * self.left.itemsize)
         dense = self.left @ self.right.conj().T
         if self.row_offset.any():
             dense += self.row_offset[:, None]
         if self.col_offset.any():
             dense += self.col_offset
+        self._clip(dense, np.arange(len(self.left))[:, None], np.arange(len(self.right)))
         return self._axes.restore(dense)
 
     @overload
@@ -77,11 +112,35 @@ class MatrixFit(Fit):
     def predict(
         self, rows: Any, cols: Any, return_std: bool = False
     ) -> Array | tuple[Array, Array]:
-        """Entries, by label if the input had labels and else by position.
+        """Some entries of the estimate, within the `bounds`.
 
-        `rows` and `cols` broadcast. An unknown label is predicted as an average row or column. The
-        standard deviation is that of the estimate; for a new measurement, add the noise to it:
-        `np.hypot(std, fit.noise_std)`.
+        Parameters
+        ----------
+        rows, cols : label, or array_like of labels
+            Positions, on an axis that had no labels. The two broadcast. An unknown label is
+            predicted as an average row or column.
+        return_std : bool, default False
+            Whether to return the uncertainty too.
+
+        Returns
+        -------
+        values : ndarray or scalar
+        std : ndarray or scalar
+            Only with `return_std`: the standard deviation of the estimate. That of a new
+            measurement is ``np.hypot(std, fit.noise_std)``.
+
+        Raises
+        ------
+        TypeError
+            If a label is of a kind that cannot match, such as 4 where the labels are text.
+
+        Examples
+        --------
+        >>> import factorflow as ff
+        >>> import pandas as pd
+        >>> prices = pd.DataFrame([[1, 2], [3, 6]], ["tea", "cake"], ["small", "large"])
+        >>> ff.low_rank_approximation(prices, 1).predict("cake", ["large", "small"]).round(6)
+        array([6., 3.])
         """
         i, j = (
             self._places("rows", rows, self._axes.rows, 0),
@@ -100,15 +159,38 @@ class MatrixFit(Fit):
             + row_offset[own_i]
             + col_offset[own_j]
         )
+        self._clip(values, i, j)
         if not return_std:
             return values.reshape(shape)[()]  # type: ignore[no-any-return]
         std = self._beliefs.std(i, j, self._seen).astype(values.real.dtype)
         return values.reshape(shape)[()], std.reshape(shape)[()]
 
     def top(self, rows: Any, k: int) -> tuple[Array, Array]:
-        """The `k` highest unseen columns of each of these rows, and their values, best first.
+        """The columns with the highest estimates, among those that a row has not seen.
 
-        Columns come as labels if the input had labels. If it had no gaps, all columns compete.
+        If the input had no gaps, all columns compete. The order is that of the estimates before
+        the `bounds` apply, so that those beyond a bound do not tie.
+
+        Parameters
+        ----------
+        rows : label, or array_like of labels
+            As for `predict`.
+        k : int
+            How many columns for each row.
+
+        Returns
+        -------
+        columns : ndarray
+            Their labels or positions, best first, along a last axis of length `k`.
+        values : ndarray
+            What `predict` gives for them.
+
+        Examples
+        --------
+        >>> import factorflow as ff
+        >>> columns, values = ff.low_rank_approximation([[1, 3, 2], [2, 6, 4]], 1).top(1, 2)
+        >>> columns.tolist(), values.round(6).tolist()
+        ([1, 2], [6.0, 4.0])
         """
         if np.iscomplexobj(self.left):
             raise TypeError(
@@ -136,14 +218,32 @@ class MatrixFit(Fit):
                 f"k is {k}, but row {row} has only {(found[short[0]] >= 0).sum()} unseen columns"
             )
         values = (values + row_offset[own, None]).astype(self.left.dtype)
+        self._clip(values, i[:, None], found)
         labels = found if self.col_labels is None else np.asarray(self.col_labels)[found]
         return labels.reshape(*places.shape, k), values.reshape(*places.shape, k)
 
     def fold_in(self, new_rows: Any, *, observed: Any = None) -> Self:
         """A fit for further rows, with `right` and `col_offset` held fixed.
 
-        `new_rows` takes the forms that the solver takes. If both have column labels they are
-        matched, and unknown columns are ignored.
+        Parameters
+        ----------
+        new_rows : array_like, frame, sparse array or Entries
+            One row or several, in any form that the solver takes. If both they and the fit have
+            column labels, these are matched, and unknown columns are ignored.
+        observed : array_like of bool, optional
+            For dense input, True where an entry was measured.
+
+        Returns
+        -------
+        MatrixFit
+            Of the new rows alone, with the columns of this fit.
+
+        Examples
+        --------
+        >>> import factorflow as ff
+        >>> fit = ff.low_rank_approximation([[1, 3, 2], [2, 6, 4]], 1)
+        >>> fit.fold_in([5, None, 10]).to_dense().round(6)
+        array([[ 5., 15., 10.]])
         """
         return self._regress(
             read_new_rows(new_rows, observed, self._axes, self.left.dtype), self._beliefs
@@ -160,6 +260,7 @@ class MatrixFit(Fit):
             residual,
             _own_beliefs=self._beliefs.for_new(rows),
             _seen=seen,
+            _bounds=self._bounds and self._bounds.for_rows(table, None),
         )
 
     def _for_rows(
@@ -182,6 +283,18 @@ class MatrixFit(Fit):
             row_offset=row_offset.astype(dtype),
             _axes=axes,
         )
+
+    def _bounded(self, bounds: Bounds | Literal["auto"] | None, table: Table) -> Self:
+        """This fit of that table, with the bounds that `Bounds.read` gave."""
+        if bounds == "auto":
+            entries = len(self._seen[1]) if self._seen else len(self.left) * len(self.right)
+            rank = int(self.right.any(axis=0).sum())
+            bounds = Bounds.evident(table, None, entries, rank, self.col_noise_std)
+        return replace(self, _bounds=bounds)
+
+    def _clip(self, values: Array, rows: Array, cols: Array) -> None:
+        if self._bounds is not None:
+            self._bounds.clip(values, rows, cols)
 
     @cached_property
     def _beliefs(self) -> Beliefs:
@@ -226,6 +339,9 @@ class MatrixFit(Fit):
         require(self.noise_std >= 0 and self._share >= 0, "no negative noise or share of entries")
         if self._seen is not None:
             check_pattern(self._seen, rows, cols)
+        if self._bounds is not None:
+            require(dtype.kind == "f", "no bounds on complex entries")
+            self._bounds.check_against(rows, cols)
         if self._own_beliefs is not None:
             self._own_beliefs.check_against(self.left, self.right, self._seen)
 

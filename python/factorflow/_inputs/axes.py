@@ -30,9 +30,9 @@ class Axes:
     container: Container = "array"
     # Of xarray: the names of the axes and of the array, and the coordinates that are no index,
     # each as its name, its axes and its values.
-    dims: tuple[Any, ...] = ()
+    dims: tuple[str, ...] = ()
     name: Any = None
-    coordinates: tuple[tuple[Any, tuple[Any, ...], Any], ...] = ()
+    coordinates: tuple[tuple[str, tuple[str, ...], Any], ...] = ()
 
     @classmethod
     def of(cls, value: Any, shape: tuple[int, ...]) -> Self:
@@ -91,7 +91,9 @@ class Axes:
             import xarray as xr
 
             labelled = zip(self.dims, indexes, strict=True)
-            coords = {dim: index for dim, index in labelled if index is not None}
+            coords: dict[str, Any] = {
+                dim: (dim, index) for dim, index in labelled if index is not None
+            }
             coords |= {name: (dims, values.copy()) for name, dims, values in self.coordinates}
             return xr.DataArray(array, coords, self.dims, self.name)
         if self.container == "array" or array.dtype.kind == "c":  # Arrow has no complex numbers.

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 from .. import _core, methods
 from .._base import checks
 from .._base.controls import Callback, Seed, Settings
+from .._fits.bounds import Bounds, BoundsLike
 from .._fits.fit import announced
 from .._fits.matrix import MatrixFit
 from .._fits.posterior import Beliefs, Side
@@ -30,6 +31,7 @@ def matrix_completion(
     psd: bool = False,
     offsets: bool | None = None,
     noise_std: float | None = None,
+    bounds: BoundsLike = "auto",
     method: MethodLike = "auto",
     init: Any = "auto",
     tol: float | None = None,
@@ -50,6 +52,8 @@ def matrix_completion(
         psd: The matrix is Hermitian and positive semidefinite. One triangle is enough.
         offsets: Whether rows and columns have offsets. None uses them if the data call for them.
         noise_std: None finds the noise; 0 declares the data exact.
+        bounds: "auto" keeps the estimates of noisy data within what the quantity evidently is. A
+            pair (low, high), of numbers or of one for each column, sets them; None turns them off.
         method: "auto", "gd" (step 0.2), "regularized-gd", "projected-gd", "scaled-gd", "als",
             "perturbed-gd" or "trust-region". All but the first need a rank.
         init: "auto", "spectral", "random", an earlier fit, a pair of factors, or a whole matrix.
@@ -57,6 +61,7 @@ def matrix_completion(
     The other arguments are those of `phase_retrieval`.
     """
     table = read_table("M", M, observed, symmetric=checks.flag("psd", psd))
+    limits = Bounds.read(bounds, table, psd)
     question = Question(
         table.axes,
         table.dtype,
@@ -78,6 +83,5 @@ def matrix_completion(
     with Settings(threads, tol, max_iter, callback, progress, rng, question) as settings:
         answer = _core.complete(table.for_core(), question.request, settings)
     beliefs = Beliefs(Side(**answer["rows"]), Side(**answer["cols"]), **answer["beliefs"])
-    return announced(
-        MatrixFit(**question.fields(answer["result"]), _own_beliefs=beliefs, _seen=answer["seen"])
-    )
+    fit = MatrixFit(**question.fields(answer["result"]), _own_beliefs=beliefs, _seen=answer["seen"])
+    return announced(fit._bounded(limits, table))
