@@ -1,11 +1,14 @@
 // The regressions of alternating least squares. Each row's Gram matrix is built in register tiles;
 // then as many rows as there are lanes are solved at once.
+#include "kernels/regression.hpp"
+
 #include <algorithm>
 #include <array>
+#include <cmath>
+#include <numbers>
 #include <vector>
 
 #include "kernels/simd.hpp"
-#include "kernels/table.hpp"
 
 namespace ff {
 namespace {
@@ -114,13 +117,46 @@ class GramPlan {
   std::vector<Step> steps_;
 };
 
-// Replaces a packed positive definite matrix by minus its inverse, one pivot at a time.
-void sweep_pivots(V* a, Index size, V* column) {
-  V* floors = column + size;
-  for (Index k = 0; k < size; ++k) floors[k] = 1e-15 * a[packed(k, k)] + 1e-200;
+// A product of many positive numbers, with the binary exponent held apart so that it cannot
+// overflow.
+class LongProduct {
+ public:
+  void multiply(V factor) {
+    using Word = Vec<std::int64_t, kWidth>;
+    const Word bits = Word(mantissa_ * factor);
+    const Word exponent = (bits >> 52) - 1023;
+    mantissa_ = V(bits - exponent * (std::int64_t(1) << 52));
+    exponent_ += exponent;
+  }
+  double log(int lane) const {
+    return std::log(mantissa_[lane]) + std::numbers::ln2 * exponent_[lane];
+  }
+
+ private:
+  V mantissa_ = broadcast(1.0);
+  Vec<std::int64_t, kWidth> exponent_{};
+};
+
+// A pivot below this share of its diagonal entry is mostly rounding.
+constexpr double kLeastPivot = 1e-13;
+
+struct Pivots {
+  LongProduct determinant;
+  V least_share = broadcast(1.0);  // of a pivot in its diagonal entry
+};
+
+// Replaces a packed positive definite matrix by minus its inverse, one pivot at a time: the sweep
+// operator (Goodnight, The American Statistician 33, 1979).
+Pivots sweep_pivots(V* a, Index size, V* column) {
+  Pivots pivots;
+  V* diagonal = column + size;
+  for (Index k = 0; k < size; ++k) diagonal[k] = a[packed(k, k)] + 1e-200;
   for (Index k = 0; k < size; ++k) {
     for (Index i = 0; i < size; ++i) column[i] = a[packed(i, k)];
-    const V inverse = 1 / max(column[k], floors[k]);
+    const V pivot = max(column[k], kLeastPivot * diagonal[k]);
+    pivots.determinant.multiply(pivot);
+    pivots.least_share = min(pivots.least_share, column[k] / diagonal[k]);
+    const V inverse = 1 / pivot;
     V* row = a;
     for (Index i = 0; i < size; row += ++i) {
       const V factor = column[i] * inverse;
@@ -129,6 +165,7 @@ void sweep_pivots(V* a, Index size, V* column) {
     for (Index i = 0; i < size; ++i) a[packed(i, k)] = column[i] * inverse;
     a[packed(k, k)] = -inverse;
   }
+  return pivots;
 }
 
 // out = a x for packed symmetric a.
@@ -173,8 +210,11 @@ class Solver {
       for (int lane = 0; lane < lanes; ++lane) gather(first + lane, lane);
       if (rows_.complex) add_imaginary_parts();
       if (p_.spreads && p_.spread_stride) {
-        p_.spread_storage == kFloat32 ? gather_spreads<float>(first, lanes)
-                                      : gather_spreads<double>(first, lanes);
+        if (p_.spread_storage == kFloat32) {
+          gather_spreads<float>(first, lanes);
+        } else {
+          gather_spreads<double>(first, lanes);
+        }
       }
       if (p_.spreads && p_.spread_stride == 0) {
         for (Index e = 0; e < entries_; ++e)
@@ -222,9 +262,12 @@ class Solver {
         const V sign = broadcast(a < size ? 1.0 : -1.0);
         const V same = even[b] + sign * odd[b + 1], crossed = even[b + 1] - sign * odd[b];
         even[b] = odd[b + 1] = same;
-        even[b + 1] = crossed, odd[b] = -crossed;
+        even[b + 1] = crossed;
+        odd[b] = -crossed;
       }
-      if (a < size) even[a] = odd[a + 1] = even[a] + odd[a + 1], odd[a] = V{};
+      if (a == size) break;
+      even[a] = odd[a + 1] = even[a] + odd[a + 1];
+      odd[a] = V{};
     }
   }
 
@@ -234,7 +277,11 @@ class Solver {
     Index first = begin;
     do {
       const Index count = std::min(kChunk, end - first);
-      rows_.complex ? locate<2>(first, count) : locate<1>(first, count);
+      if (rows_.complex) {
+        locate<2>(first, count);
+      } else {
+        locate<1>(first, count);
+      }
       plan_.add({features_, features_ + kLead, targets_, count}, first == begin, numbers(gram_));
       for (int part = 0; part <= rows_.complex; ++part) {
         for_each_vector<double>(count, [&](Index k, auto lanes) FF_INLINE_LAMBDA {
@@ -281,49 +328,81 @@ class Solver {
     add(std::integral_constant<int, 1>());
   }
 
-  void solve(Index first, int lanes) {
-    const Index size = size_, own = triangle(size);
-    // Where the data leave a direction open, the prior has to stand clear of their rounding.
-    const V observations = counts_ * (rows_.complex ? 2.0 : 1.0);
+  // Leaves the gradient in `right_`, and minus the inverse of the normal matrix in `system_`.
+  // Solving for the change keeps the rounding of the inverse out of the answer.
+  Pivots invert(V ridge) {
+    const Index own = triangle(size_);
+    for (Index e = 0; e < own; ++e) {
+      system_[e] = data_[e] + spread_[e] + ridge * p_.prior_precision[e];
+    }
+    multiply(system_.data(), theta_.data(), size_, right_.data());
+    for (Index a = 0; a < size_; ++a) {
+      right_[a] -= data_[own + a] + spread_[own + a] + ridge * p_.prior_pull[a];
+    }
+    return sweep_pivots(system_.data(), size_, scratch_.data());
+  }
+
+  // Where the data leave a direction open, the prior has to stand clear of their rounding. This
+  // ridge does so by five digits, and moves the fitted values by less than the default tolerance.
+  V least_ridge() const {
     V explained{};  // by the unknowns, within their prior; far below 1 beside large offsets
-    for (Index a = 0; a < size; ++a)
+    for (Index a = 0; a < size_; ++a) {
       explained += data_[packed(a, a)] / p_.prior_precision[packed(a, a)];
-    const V floor = min(1e-9 * explained, broadcast(1e-11));
-    const V noise = max(p_.noise / weights_, observations < double(size) ? floor : V{});
-    for (Index e = 0; e < own; ++e)
-      system_[e] = data_[e] + spread_[e] + noise * p_.prior_precision[e];
-    // Solving for the change keeps the rounding of the inverse out of the answer.
-    multiply(system_.data(), theta_.data(), size, right_.data());
-    for (Index a = 0; a < size; ++a)
-      right_[a] -= data_[own + a] + spread_[own + a] + noise * p_.prior_pull[a];
-    sweep_pivots(system_.data(), size, scratch_.data());
+    }
+    return min(1e-9 * explained, broadcast(1e-11));
+  }
+
+  void solve(Index first, int lanes) {
+    const Index size = size_;
+    const V noise = p_.noise / weights_;
+    const V floor = max(noise, least_ridge());
+    const V observations = counts_ * (rows_.complex ? 2.0 : 1.0);
+    V ridge = observations < double(size) ? floor : noise;
+    Pivots pivots = invert(ridge);
+    // Entries that depend on each other leave directions open, just as too few entries do.
+    if (const V needed = pivots.least_share < 10 * kLeastPivot ? floor : ridge;
+        largest(needed - ridge) > 0) {
+      ridge = needed;
+      pivots = invert(ridge);
+    }
     multiply(system_.data(), right_.data(), size, step_.data());
     for (Index a = 0; a < size; ++a) theta_[a] += p_.relaxation * step_[a];
 
     V scores[kScores];
+    scores[kRidge] = ridge;
     scores[kChange] = -inner(step_.data(), right_.data(), size);
     theta_[size] = broadcast(-1.0);
     multiply(data_.data(), theta_.data(), size + 1, scratch_.data());
     scores[kSquaredError] = max(inner(theta_.data(), scratch_.data(), size + 1), V{});
     multiply(spread_.data(), theta_.data(), size + 1, scratch_.data());
-    V prior_share{};
+    V open{};  // the number of unknowns that are left to the prior
     for (Index a = 0, e = 0; a < size; ++a) {
       for (Index b = 0; b <= a; ++b, ++e) {
-        system_[e] *= -noise;
-        prior_share += system_[e] * ((a == b ? 1 : 2) * p_.prior_precision[e]);
+        system_[e] *= -ridge;
+        open += system_[e] * ((a == b ? 1 : 2) * p_.prior_precision[e]);
       }
     }
     // tr(cov (data + spread)) = noise (size - tr(cov precision)).
-    const V own_variance = p_.noise / weights_ * max(double(size) - prior_share, V{});
-    scores[kVariance] = max(inner(theta_.data(), scratch_.data(), size + 1), V{}) + own_variance;
-
+    const V determined = max(double(size) - open, V{});
+    scores[kVariance] = max(inner(theta_.data(), scratch_.data(), size + 1), V{});
+    scores[kVariance] += noise * determined;
     for (int lane = 0; lane < lanes; ++lane) {
-      const Index row = first + lane;
-      for (Index a = 0; a < size; ++a)
-        p_.means[row * size + a] = numbers(theta_)[a * kWidth + lane];
-      for (Index e = 0; p_.covariances && e < own; ++e)
-        p_.covariances[row * own + e] = numbers(system_)[e * kWidth + lane];
-      for (int k = 0; k < kScores; ++k) p_.scores[row * kScores + k] = scores[k][lane];
+      double volume = size * std::log(ridge[lane]) - pivots.determinant.log(lane);
+      if (ridge[lane] > noise[lane])
+        volume -= determined[lane] * std::log(ridge[lane] / noise[lane]);
+      scores[kLogVolume][lane] = volume;
+    }
+
+    write(theta_.data(), size, first, lanes, p_.means);
+    write(scores, kScores, first, lanes, p_.scores);
+    if (p_.covariances) write(system_.data(), triangle(size), first, lanes, p_.covariances);
+    if (p_.gradients) write(right_.data(), size, first, lanes, p_.gradients);
+  }
+
+  // From a row in each lane to `count` adjacent numbers for each row.
+  static void write(const V* source, Index count, Index first, int lanes, double* out) {
+    for (int lane = 0; lane < lanes; ++lane) {
+      for (Index k = 0; k < count; ++k) out[(first + lane) * count + k] = source[k][lane];
     }
   }
 

@@ -22,6 +22,7 @@ extern "C" FF_EXPORT void factorflow_kernels(Kernels& table) {
   add_sparse_kernels(own);
   add_algebra_kernels(own);
   add_regression_kernels(own);
+  add_projection_kernels(own);
   add_sampled_kernels(own);
   add_tile_kernels(own);
   table = own;

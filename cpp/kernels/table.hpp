@@ -96,6 +96,12 @@ struct Product {
   Index a_stride, b_stride, c_stride;
 };
 
+// See regression.hpp.
+struct Regression;
+struct Elimination;
+struct Disturbance;
+struct ColumnPairs;
+
 struct Kernels {
   PrecisionKernels<float> single;
   PrecisionKernels<double> twice;
@@ -114,6 +120,9 @@ struct Kernels {
   // By the Storage of the values, single or double.
   void (*regress[2])(const SparseRows&, const Regression&);
   void (*row_residuals[2])(const SparseRows&, const RowResiduals&);
+
+  void (*project)(const SparseRows&, const Elimination&, const Disturbance&);
+  void (*project_pairs)(const SparseRows&, const Elimination&, const ColumnPairs&);
 
   void (*product)(const Product&);
   // Real, then complex. Reads the lower triangle; the values descend.
@@ -138,6 +147,7 @@ void add_diffraction_kernels(Kernels&);
 void add_sparse_kernels(Kernels&);
 void add_algebra_kernels(Kernels&);
 void add_regression_kernels(Kernels&);
+void add_projection_kernels(Kernels&);
 void add_sampled_kernels(Kernels&);
 void add_tile_kernels(Kernels&);
 

@@ -185,7 +185,7 @@ void update_side(const Layout& layout, const Lines& lines, Side& side, const Sid
          single ? kFloat32 : kFloat64, spread == Spread::kOwn ? stride : 0, packed_precision.data(),
          pull.data(), noise, relaxation, &side.weights[range.begin],
          side.means.col(range.begin).data(),
-         side.keeps_covariances ? side.covariances.col(range.begin).data() : nullptr,
+         side.keeps_covariances ? side.covariances.col(range.begin).data() : nullptr, nullptr,
          side.scores.col(range.begin).data()});
   });
 }

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "data/samples.hpp"
+#include "kernels/regression.hpp"
 
 namespace ff {
 
