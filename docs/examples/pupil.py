@@ -8,6 +8,27 @@ import numpy as np
 import tifffile
 
 
+def read_planes(path: str, channel: int | None) -> np.ndarray:
+    """Planes x rows x columns. A stack that was written page by page is a series for each page."""
+    with tifffile.TiffFile(path) as file:
+        stack = np.stack([series.asarray() for series in file.series])
+        axes = "I" + file.series[0].axes
+    # Writers call the planes channels unless told otherwise, so a long axis is taken for planes.
+    colours = [k for k, axis in enumerate(axes) if axis in "CS" and 1 < stack.shape[k] <= 4]
+    shape = np.squeeze(stack).shape
+    if len(shape) - len(colours) != 3 or len(colours) > 1:
+        raise ValueError(
+            f"its shape is {shape}{', in colour or channels' if colours else ''}; "
+            "expected one stack of planes x rows x columns, with a page for each plane"
+        )
+    if colours:
+        count = stack.shape[colours[0]]
+        if channel not in range(count):
+            raise ValueError(f"it has {count} channels; choose one with --channel, from 0")
+        stack = stack.take(channel, colours[0])
+    return np.squeeze(stack).astype(float)
+
+
 def centred_intensities(stack: np.ndarray, side: int) -> tuple[np.ndarray, int]:
     """A crop with the bead at index 0, less the background; and the focal plane."""
     # Neighbouring planes must agree, so that a hot pixel or a cosmic ray is not taken for the bead.
@@ -25,6 +46,7 @@ def centred_intensities(stack: np.ndarray, side: int) -> tuple[np.ndarray, int]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("path")
+    parser.add_argument("--channel", type=int, help="which to use, if there are several")
     parser.add_argument("--wavelength", type=float, default=520)
     parser.add_argument("--na", type=float, default=0.85, help="numerical aperture")
     parser.add_argument("--index", type=float, default=1.0, help="refractive index of the medium")
@@ -34,9 +56,10 @@ def main() -> None:
     parser.add_argument("--output", default="pupil.png")
     args = parser.parse_args()
 
-    stack = np.squeeze(tifffile.imread(args.path)).astype(float)
-    if stack.ndim != 3:
-        parser.error(f"{args.path} has shape {stack.shape}; expected planes x rows x columns")
+    try:
+        stack = read_planes(args.path, args.channel)
+    except (OSError, ValueError) as error:
+        parser.error(f"cannot use {args.path}: {error}")
     intensity, focus = centred_intensities(stack, args.side)
 
     # Defocus is a phase mask on the pupil, and the aperture is where the masks are not zero.

@@ -20,7 +20,7 @@ def main() -> None:
     print(f"{fit} in {time.perf_counter() - start:.2f} s")
 
     value, std = fit.predict(test.userId, test.movieId, return_std=True)
-    miss = np.clip(value, 0.5, 5) - test.rating.to_numpy()
+    miss = value - test.rating.to_numpy()
     covered = np.mean(abs(miss) <= 1.645 * np.hypot(std, fit.noise_std))
     print(f"RMSE {np.sqrt(np.mean(miss**2)):.3f}; 90% intervals cover {covered:.1%}")
 
