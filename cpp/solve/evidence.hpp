@@ -37,6 +37,11 @@ struct Evidence {
   std::optional<Place> undetermined = {};  // a part that no measurement pins down
 
   // The fit.
+  // The measurements that a penalised fit leaves over, from which it has to find the noise.
+  std::optional<double> spare_for_noise = {};
+  // The size of the negative eigenvalues of a matrix that was declared to have none, if they are
+  // beyond its error bars.
+  std::optional<double> negative_part = {};
   std::optional<DeclaredNoise> noise = {};
   // The share of the variance of unseen data that the fit predicts, beyond a model of no signal.
   std::optional<double> skill = {};

@@ -1,4 +1,7 @@
 // The words for each doubt: the figure, the threshold and the remedy.
+#include <algorithm>
+#include <cmath>
+
 #include "solve/verdict.hpp"
 
 namespace ff {
@@ -8,6 +11,16 @@ std::string describe(const Doubt& doubt, const Evidence& e, const Advice& advice
     case Reason::kTooFew:
       return format("%.0f measurements are too few: they cannot determine %.0f real unknowns; %s",
                     doubt.found, doubt.threshold, advice.more_data);
+    case Reason::kNoiseUnknown:
+      return format(
+          "the fit leaves %.0f measurements to spare, too few to tell noise from signal (it takes "
+          "%.0f); %s, or give noise_std",
+          std::floor(std::max(doubt.found, 0.0)), doubt.threshold, advice.more_data);
+    case Reason::kNotPositive:
+      return format(
+          "the data are not positive semidefinite: negative eigenvalues hold %.3g of their size; "
+          "pass psd=False",
+          doubt.found);
     case Reason::kGroups:
       return format(
           "the unknowns fall into %.0f groups that the measurements do not link, so how the groups "

@@ -7,6 +7,8 @@ namespace ff {
 // docs/troubleshooting.md, and a test.
 #define FF_REASONS(X)                                   \
   X(kTooFew, "too_few")                                 \
+  X(kNoiseUnknown, "noise_unknown")                     \
+  X(kNotPositive, "not_positive")                       \
   X(kGroups, "groups")                                  \
   X(kUndetermined, "undetermined")                      \
   X(kMoreNoiseThanDeclared, "more_noise_than_declared") \

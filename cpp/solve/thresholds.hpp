@@ -12,4 +12,8 @@ constexpr double kLeastSkill = 0;
 // Users round the noise that they declare, so only a factor of two contradicts them.
 constexpr double kDeclaredNoiseSlack = 2;
 
+// With fewer measurements to spare, the variance of the noise is uncertain by over a third, and a
+// penalised fit takes any structure for noise.
+constexpr double kLeastSpareForNoise = 18;
+
 }  // namespace ff

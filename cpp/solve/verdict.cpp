@@ -9,6 +9,10 @@ std::optional<Doubt> judge(const Evidence& e) {
   if (e.census && e.census->spare() <= 0) {
     return Doubt{kTooFew, e.census->measurements, e.census->unknowns};
   }
+  if (e.spare_for_noise && *e.spare_for_noise < kLeastSpareForNoise) {
+    return Doubt{kNoiseUnknown, *e.spare_for_noise, kLeastSpareForNoise};
+  }
+  if (e.negative_part) return Doubt{kNotPositive, *e.negative_part, 0};
   if (e.undetermined) return Doubt{kUndetermined, 0, 0};
   if (e.groups > 1) return Doubt{kGroups, double(e.groups), 1};
   if (e.noise && e.noise->found > kDeclaredNoiseSlack * e.noise->declared) {
