@@ -4,13 +4,17 @@
 #include <Eigen/SVD>
 
 #include "kernels/table.hpp"
+#include "runtime/interruptible.hpp"
 #include "runtime/team.hpp"
 
 namespace ff {
 namespace {
 
 constexpr Index kProductGrain = 1 << 17;  // multiplications worth a task
-constexpr Index kStripRows = 1 << 12;     // between two checkpoints
+// Between two checkpoints lie at most this many rows, and this many multiplications.
+constexpr Index kStripRows = 1 << 12, kStripWork = 1 << 29;
+// The slowest factorisation, Jacobi's SVD, takes some 50 n^3 multiplications: 2^29 at this size.
+constexpr Index kLongFactorisation = 220;
 
 template <class Scalar>
 const double* numbers(const Scalar* data) {
@@ -18,11 +22,19 @@ const double* numbers(const Scalar* data) {
 }
 
 template <class Body>
-void for_each_strip(Range range, const Body& body) {
-  for (Index first = range.begin; first < range.end; first += kStripRows) {
-    if (first > range.begin) checkpoint();
-    body(first, std::min(kStripRows, range.end - first));
+void for_each_strip(Range range, Index row_cost, const Body& body) {
+  const Index rows = std::min(kStripRows, ceil_div(kStripWork, row_cost));
+  for (Index first = range.begin; first < range.end; first += rows) {
+    if (first > range.begin || rows < kStripRows) checkpoint();
+    body(first, std::min(rows, range.end - first));
   }
+}
+
+// factorise(a), in a way that Ctrl-C need not wait for.
+template <class Dense, class Factorise>
+auto factorised(const Dense& a, Factorise factorise) {
+  if (a.rows() < kLongFactorisation) return factorise(a);
+  return run_interruptibly([a, factorise] { return factorise(a); });
 }
 
 // Eigen's product first copies its operands, which costs more than the rest if one is narrow. The
@@ -65,10 +77,15 @@ void add_wide_product(C&& c, const A& a, bool adjoint, const B& b) {
                      a.outerStride(), b.outerStride(), c.outerStride()});
 }
 
+template <class Dense>
+Eigen::LLT<Dense> llt(const Dense& a) {
+  return factorised(a, [](const Dense& matrix) { return Eigen::LLT<Dense>(matrix); });
+}
+
 // L^-1 for a = L L^H, if a is positive definite. Its squared norm bounds 1 / the least eigenvalue.
 template <class Dense>
 std::optional<Dense> inverse_factor(const Dense& a) {
-  const Eigen::LLT<Dense> factor(a);
+  const Eigen::LLT<Dense> factor = llt(a);
   if (factor.info() != Eigen::Success) return std::nullopt;
   Dense inverse = Dense::Identity(a.rows(), a.rows());
   for (Index k = 0; k < a.rows(); ++k) {
@@ -77,6 +94,7 @@ std::optional<Dense> inverse_factor(const Dense& a) {
         .bottomRightCorner(rest, rest)
         .template triangularView<Eigen::Lower>()
         .solveInPlace(inverse.col(k).tail(rest));
+    if (rest >= kLongFactorisation) checkpoint();
   }
   return inverse;
 }
@@ -97,7 +115,7 @@ auto Algebra<Scalar>::inner(const View& a, const View& b) -> Dense {
   if (a.size() == 0 || b.size() == 0) return Dense::Zero(a.cols(), b.cols());
   return parallel_sum(a.rows(), ceil_div(kProductGrain, a.cols() * b.cols()), [&](Range range) {
     Dense c = Dense::Zero(a.cols(), b.cols());
-    for_each_strip(range, [&](Index first, Index count) {
+    for_each_strip(range, c.size(), [&](Index first, Index count) {
       const auto left = a.middleRows(first, count), right = b.middleRows(first, count);
       if (!is_narrow(a, b)) return add_wide_product(c, left, true, right);
       c.real() += real_inner(left, right);
@@ -113,7 +131,7 @@ void Algebra<Scalar>::add_product(Eigen::Ref<Dense> c, double alpha, const View&
   if (a.size() == 0 || b.size() == 0) return;
   const Matrix real = alpha * b.real();
   parallel_ranges(a.rows(), ceil_div(kProductGrain, b.size()), [&](Range range) {
-    for_each_strip(range, [&](Index first, Index count) {
+    for_each_strip(range, b.size(), [&](Index first, Index count) {
       const auto left = a.middleRows(first, count);
       auto out = c.middleRows(first, count);
       if (!is_narrow(a, b)) return add_wide_product(out, left, false, Dense(alpha * b));
@@ -166,21 +184,27 @@ void Algebra<Scalar>::orthonormalize(Dense& block, const View& basis, Random& ra
 template <class Scalar>
 auto Algebra<Scalar>::hermitian_eigen(const Dense& a) -> Eigenpairs {
   if (a.size() == 0) return {};
-  Eigenpairs pairs{Vector(a.rows()), Dense(a.rows(), a.rows())};
-  kernels().hermitian_eigen[kParts<Scalar> == 2](a.rows(), numbers(a.data()), pairs.values.data(),
-                                                 reinterpret_cast<double*>(pairs.vectors.data()));
-  return pairs;
+  return factorised(a, [](const Dense& matrix) {
+    const Index size = matrix.rows();
+    Eigenpairs pairs{Vector(size), Dense(size, size)};
+    kernels().hermitian_eigen[kParts<Scalar> == 2](size, numbers(matrix.data()),
+                                                   pairs.values.data(),
+                                                   reinterpret_cast<double*>(pairs.vectors.data()));
+    return pairs;
+  });
 }
 
 template <class Scalar>
 auto Algebra<Scalar>::svd(const Dense& square) -> Singular {
   if (square.size() == 0) return {};
-  const Eigen::JacobiSVD<Dense,
-                         int(Eigen::NoQRPreconditioner) | Eigen::ComputeFullU | Eigen::ComputeFullV>
-      solver(square);
-  if (solver.info() != Eigen::Success)
-    return {square, Vector::Constant(square.rows(), NAN), square};
-  return {solver.matrixU(), solver.singularValues(), solver.matrixV()};
+  return factorised(square, [](const Dense& matrix) -> Singular {
+    constexpr int kOptions =
+        int(Eigen::NoQRPreconditioner) | Eigen::ComputeFullU | Eigen::ComputeFullV;
+    const Eigen::JacobiSVD<Dense, kOptions> solver(matrix);
+    if (solver.info() != Eigen::Success)
+      return {matrix, Vector::Constant(matrix.rows(), NAN), matrix};
+    return {solver.matrixU(), solver.singularValues(), solver.matrixV()};
+  });
 }
 
 template <class Scalar>
@@ -215,7 +239,7 @@ auto Algebra<Scalar>::inverse(const Dense& a, double floor) -> Dense {
 
 template <class Scalar>
 auto Algebra<Scalar>::root(const Dense& a) -> Dense {
-  const Eigen::LLT<Dense> factor(a);
+  const Eigen::LLT<Dense> factor = llt(a);
   if (factor.info() == Eigen::Success) return factor.matrixL();
   return scaled_eigenvectors<Scalar>(a, 0.5, 1e-15);
 }

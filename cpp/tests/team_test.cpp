@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "runtime/buffer.hpp"
+#include "runtime/interruptible.hpp"
 #include "tests/harness.hpp"
 
 namespace ff::test {
@@ -124,6 +125,16 @@ FF_TEST(team_is_abandoned_when_the_poll_throws) {
     FF_CHECK(throws<std::range_error>(
         [&] { run_team(threads, poll, [&] { parallel_for(8, endless); }); }));
   }
+}
+
+FF_TEST(team_leaves_a_job_without_checkpoints_behind) {
+  std::promise<void> release;
+  const auto blocked = [released = release.get_future().share()] { released.wait(); };
+  const auto poll = [] { throw std::range_error("interrupted"); };
+  FF_CHECK(
+      throws<std::range_error>([&] { run_team(1, poll, [&] { run_interruptibly(blocked); }); }));
+  release.set_value();
+  on_team(1, [] { FF_CHECK(run_interruptibly([] { return 7; }) == 7); });
 }
 
 FF_TEST(team_loops_and_teams_nest) {
