@@ -22,7 +22,7 @@ from ._solvers.robust import robust_pca
 from ._solvers.sensing import matrix_sensing
 from ._solvers.single_index import single_index
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "BatchFit",
