@@ -1,5 +1,7 @@
 """Measuring an estimate against the truth, and looking at the path and the landscape."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -31,9 +33,23 @@ _SYMMETRIES = ("none", "sign", "phase", "scale", "rotation")
 def align(estimate: ArrayLike, truth: ArrayLike, up_to: str = "phase") -> Array:
     """The version of `estimate` that is closest to `truth`.
 
-    Args:
-        up_to: "phase" (a sign, for real data), "sign", "scale" (any factor), "rotation" (a unitary
-            mixing of the columns) or "none".
+    Parameters
+    ----------
+    estimate, truth : array_like
+        Of one shape.
+    up_to : {"phase", "sign", "scale", "rotation", "none"}
+        What may change: a factor of size 1 (a sign, for real data), a sign, any factor, a
+        unitary mixing of the columns, or nothing.
+
+    Returns
+    -------
+    ndarray
+        The changed estimate, in double precision.
+
+    Examples
+    --------
+    >>> ff.diagnostics.align([-1, -2.1], [1, 2])
+    array([1. , 2.1])
     """
     x, target = _pair(estimate, truth)
     if checks.choice("up_to", up_to, _SYMMETRIES) == "none" or not x.any():
@@ -55,8 +71,24 @@ def relative_error(
 ) -> float:
     """The norm of `align(estimate, truth, up_to) - truth`, over that of `truth`.
 
-    Args:
-        norm: "frobenius", "spectral", "row" (the largest row norm) or "entry" (the largest entry).
+    Parameters
+    ----------
+    estimate, truth : array_like
+        Of one shape.
+    up_to : str
+        As for `align`.
+    norm : {"frobenius", "spectral", "row", "entry"}
+        The last two are the largest norm of a row, and the largest entry.
+
+    Returns
+    -------
+    float
+        0 if they are the same up to that symmetry.
+
+    Examples
+    --------
+    >>> round(ff.diagnostics.relative_error([-3, -4.5], [3, 4]), 6)
+    0.1
     """
     x, target = _pair(estimate, truth)
     size = abs(target).max()
@@ -86,7 +118,26 @@ def _pair(estimate: ArrayLike, truth: ArrayLike) -> tuple[Array, Array]:
 def incoherence(factor: ArrayLike) -> float:
     """`(n / r) max_i norm(U[i])**2`, for an orthonormal basis U of the columns of a matrix.
 
-    It runs from 1, when all rows matter equally, to `n / r`. For a fit, pass `left` or `right`.
+    Parameters
+    ----------
+    factor : array_like
+        Of n rows and rank r. For a fit, pass `left` or `right`.
+
+    Returns
+    -------
+    float
+        From 1, when all rows matter equally, to `n / r`.
+
+    References
+    ----------
+    Candes and Recht, "Exact matrix completion via convex optimization", 2009.
+
+    Examples
+    --------
+    >>> round(ff.diagnostics.incoherence([1, 1, 1, 1]), 6)
+    1.0
+    >>> round(ff.diagnostics.incoherence([1, 0, 0, 0]), 6)
+    4.0
     """
     matrix = checks.doubles(checks.finite("factor", checks.numbers("factor", factor)))
     u, s, _ = np.linalg.svd(matrix.reshape(len(matrix), -1), full_matrices=False)
@@ -99,7 +150,26 @@ def incoherence(factor: ArrayLike) -> float:
 def iterate_incoherence(A: Any, x: ArrayLike, truth: ArrayLike) -> float:
     """`max abs(A @ (x - truth)) / norm(truth)`, with `x` aligned.
 
-    Descent keeps it near `sqrt(log n)` or below.
+    Parameters
+    ----------
+    A : array_like or operator
+        Of shape (m, n), in any form that `phase_retrieval` takes.
+    x, truth : array_like
+        An iterate and the true signal, of n entries each.
+
+    Returns
+    -------
+    float
+        Descent keeps it near `sqrt(log n)` or below.
+
+    References
+    ----------
+    Ma, Wang, Chi and Chen, "Implicit regularization in nonconvex statistical estimation", 2020.
+
+    Examples
+    --------
+    >>> ff.diagnostics.iterate_incoherence(np.eye(2), [1, 0.5], [1, 0])
+    0.5
     """
     estimate, target = _pair(x, truth)
     return float(
@@ -108,7 +178,28 @@ def iterate_incoherence(A: Any, x: ArrayLike, truth: ArrayLike) -> float:
 
 
 def trajectory(solver: Callable[..., Fit], *args: Any, **options: Any) -> Array:
-    """Every iterate of `solver(*args, **options)`, stacked: `x`, or `left` for a matrix solver."""
+    """Every iterate of `solver(*args, **options)`.
+
+    Parameters
+    ----------
+    solver : callable
+        A solver of this package.
+    *args
+        Its positional arguments.
+    **options
+        Its keywords, but for `callback`.
+
+    Returns
+    -------
+    ndarray
+        The iterates along the first axis: `x`, or `left` for a matrix solver.
+
+    Examples
+    --------
+    >>> A, x, y = ff.synthetic.phase_retrieval(10, 100)
+    >>> ff.diagnostics.trajectory(ff.phase_retrieval, A, intensity=y, method="wf", max_iter=5).shape
+    (5, 10)
+    """
     iterates = []
 
     def keep(iterate: Iterate) -> bool:
@@ -128,9 +219,40 @@ def leave_one_out(
     method: Any = "wf",
     **options: Any,
 ) -> tuple[Array, Array]:
-    """The iterates of phase retrieval with all measurements, and without the one at flat `index`.
+    """The iterates of phase retrieval with all measurements, and without one of them.
 
-    Each of the second is aligned with its partner, so that their difference can be taken.
+    Parameters
+    ----------
+    A : array_like or operator
+        Of shape (m, n), in any form that `phase_retrieval` takes.
+    intensity : array_like
+        The measurements.
+    index : int
+        The flat index of the one to leave out.
+    n_iter : int
+        The number of iterations.
+    method : str or Method
+        As for `phase_retrieval`.
+    **options
+        Its other keywords.
+
+    Returns
+    -------
+    full : ndarray
+        The iterates with all measurements, along the first axis.
+    reduced : ndarray
+        Those without one, each aligned with its partner so that their difference can be taken.
+
+    References
+    ----------
+    Ma, Wang, Chi and Chen, "Implicit regularization in nonconvex statistical estimation", 2020.
+
+    Examples
+    --------
+    >>> A, x, y = ff.synthetic.phase_retrieval(10, 400)
+    >>> full, reduced = ff.diagnostics.leave_one_out(A, y, 0)
+    >>> ff.diagnostics.relative_error(reduced[-1], full[-1]) < 1e-3
+    True
     """
     from ._solvers.phase import phase_retrieval
 
@@ -154,8 +276,17 @@ def leave_one_out(
 class Curvature(NamedTuple):
     """The extreme Hessian eigenvalues at a point, and what they make of it.
 
-    `kind` is "minimum" (no direction bends down), "strict saddle" (one does; a maximum counts) or
-    "not critical" (the gradient is not zero).
+    Attributes
+    ----------
+    smallest : float
+        The least eigenvalue.
+    largest : float
+        The greatest.
+    gradient_norm : float
+        The norm of the gradient there.
+    kind : str
+        "minimum" (no direction bends down), "strict saddle" (one does; a maximum counts) or
+        "not critical" (the gradient is not zero).
     """
 
     smallest: float
@@ -171,11 +302,29 @@ def hessian_extremes(
     scale: float | None = None,
     tol: float = 1e-6,
 ) -> Curvature:
-    """By Lanczos on central differences of `gradient`, in real coordinates.
+    """The curvature of any function, by Lanczos on central differences of its gradient.
 
-    Args:
-        scale: The norm of a typical point; by default that of `x`, or 1.
-        tol: Curvature below this share of the largest counts as flat, and likewise the gradient.
+    Parameters
+    ----------
+    gradient : callable
+        Takes and returns an array of the shape of `x`.
+    x : array_like
+        The point. A complex entry counts as two real coordinates.
+    scale : float, optional
+        The norm of a typical point; by default that of `x`, or 1.
+    tol : float
+        Curvature below this share of the largest counts as flat, and likewise the gradient.
+
+    Returns
+    -------
+    Curvature
+        The extreme eigenvalues, and the kind of point.
+
+    Examples
+    --------
+    >>> saddle = ff.diagnostics.hessian_extremes(lambda x: x * [2, -1], [0, 0])
+    >>> saddle.kind, round(saddle.smallest, 6), round(saddle.largest, 6)
+    ('strict saddle', -1.0, 2.0)
     """
     point = checks.doubles(checks.finite("x", checks.numbers("x", x)))
     numbers = checks.flat(point)
@@ -213,7 +362,34 @@ def hessian_extremes(
 def phase_curvature(
     A: ArrayLike, intensity: ArrayLike, x: ArrayLike, *, tol: float = 1e-6
 ) -> Curvature:
-    """Of the Wirtinger flow loss `mean((abs(A @ x)**2 - intensity)**2) / 4`."""
+    """The curvature of the Wirtinger flow loss `mean((abs(A @ x)**2 - intensity)**2) / 4`.
+
+    Parameters
+    ----------
+    A : array_like
+        A dense matrix of shape (m, n).
+    intensity : array_like
+        The m measurements.
+    x : array_like
+        The point, of n entries.
+    tol : float
+        Curvature below this share of the largest counts as flat, and likewise the gradient.
+
+    Returns
+    -------
+    Curvature
+        The extreme eigenvalues, and the kind of point.
+
+    References
+    ----------
+    Sun, Qu and Wright, "A geometric analysis of phase retrieval", 2018.
+
+    Examples
+    --------
+    >>> A, x, y = ff.synthetic.phase_retrieval(10, 100)
+    >>> [ff.diagnostics.phase_curvature(A, y, point).kind for point in (x, 0 * x)]
+    ['minimum', 'strict saddle']
+    """
     matrix = checks.doubles(checks.numbers("A", A))
     y = checks.finite(
         "intensity", checks.measurements("intensity", intensity, matrix.shape[:1], None)
@@ -229,7 +405,33 @@ def phase_curvature(
 
 
 def factor_curvature(M: ArrayLike, X: ArrayLike, *, tol: float = 1e-6) -> Curvature:
-    """Of `norm(X @ X.conj().T - M)**2 / 4` over the entries of Hermitian `M` that are not NaN."""
+    """The curvature of `norm(X @ X.conj().T - M)**2 / 4`.
+
+    Parameters
+    ----------
+    M : array_like
+        Hermitian, of shape (n, n). Entries that are NaN do not count.
+    X : array_like
+        The point: a vector of n entries, or a matrix of n rows.
+    tol : float
+        Curvature below this share of the largest counts as flat, and likewise the gradient.
+
+    Returns
+    -------
+    Curvature
+        The extreme eigenvalues, and the kind of point.
+
+    References
+    ----------
+    Chi, Lu and Chen, "Nonconvex optimization meets low-rank matrix factorization: an overview",
+    2019.
+
+    Examples
+    --------
+    >>> M = np.diag([4, 1])
+    >>> [ff.diagnostics.factor_curvature(M, point).kind for point in ([2, 0], [0, 1])]
+    ['minimum', 'strict saddle']
+    """
     matrix, point = checks.numbers("M", M), checks.numbers("X", X)
     checks.shaped("M", checks.without_infinity("M", matrix), (len(point), len(point)))
 

@@ -3,6 +3,8 @@
 `A` may be anything that `phase_retrieval` takes. Results have the precision of the large operand.
 """
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
@@ -29,13 +31,55 @@ _TWF = methods._resolve("twf", {methods.TWF: {}})[1]
 
 
 def matvec(A: Any, x: ArrayLike, *, threads: int | None = None) -> Array:
-    """`A @ x`."""
+    """The product `A @ x`.
+
+    Parameters
+    ----------
+    A : array_like or operator
+        Of shape (m, n), in any form that `phase_retrieval` takes.
+    x : array_like
+        A vector of n entries.
+    threads : int, optional
+        The most threads to use. By default, the cores that the process may use.
+
+    Returns
+    -------
+    ndarray
+        The m products.
+
+    Examples
+    --------
+    >>> ff.kernels.matvec([[1, 2], [3, 4]], [1, 1])
+    array([3., 7.])
+    """
     operand = as_operand("A", A)
     return _checked(operand.forward(_vector(operand, x), Settings(threads)))
 
 
 def weighted_gram(A: Any, w: ArrayLike, x: ArrayLike, *, threads: int | None = None) -> Array:
-    """`A^H (w * (A x))` for real weights `w`, in one pass over `A`."""
+    """`A^H (w * (A x))` for real weights `w`, in one pass over `A`.
+
+    Parameters
+    ----------
+    A : array_like or operator
+        Of shape (m, n), in any form that `phase_retrieval` takes.
+    w : array_like
+        A real weight for each of the m rows.
+    x : array_like
+        A vector of n entries.
+    threads : int, optional
+        The most threads to use. By default, the cores that the process may use.
+
+    Returns
+    -------
+    ndarray
+        Of the shape of `x`.
+
+    Examples
+    --------
+    >>> ff.kernels.weighted_gram([[1, 2], [3, 4]], [1, 0], [1, 1])
+    array([3., 6.])
+    """
     operand = as_operand("A", A)
     loss = _core.Loss(weight=_by_row(operand, "w", w))
     point, rank = operand.pack(_vector(operand, x))
@@ -44,7 +88,37 @@ def weighted_gram(A: Any, w: ArrayLike, x: ArrayLike, *, threads: int | None = N
 
 
 def truncated_gradient(A: Any, y: ArrayLike, x: ArrayLike, *, threads: int | None = None) -> Array:
-    """The gradient of truncated Wirtinger flow at its default thresholds, for intensities `y`."""
+    """The gradient of truncated Wirtinger flow at its default thresholds, for intensities `y`.
+
+    Parameters
+    ----------
+    A : array_like or operator
+        Of shape (m, n), in any form that `phase_retrieval` takes.
+    y : array_like
+        The m measured intensities.
+    x : array_like
+        A vector of n entries.
+    threads : int, optional
+        The most threads to use. By default, the cores that the process may use.
+
+    Returns
+    -------
+    ndarray
+        Of the shape of `x`.
+
+    References
+    ----------
+    Chen and Candes, "Solving random quadratic systems of equations is nearly as easy as solving
+    linear systems", 2017.
+
+    Examples
+    --------
+    It vanishes at the truth:
+
+    >>> A, x, y = ff.synthetic.phase_retrieval(10, 100)
+    >>> np.allclose(ff.kernels.truncated_gradient(A, y, x), 0)
+    True
+    """
     operand = as_operand("A", A)
     point = operand.pack(_vector(operand, x))[0]
     return _checked(
@@ -59,7 +133,31 @@ def truncated_gradient(A: Any, y: ArrayLike, x: ArrayLike, *, threads: int | Non
 def power_iteration(
     A: Any, w: ArrayLike, x: ArrayLike, n_iter: int, *, threads: int | None = None
 ) -> Array:
-    """The unit vector after `n_iter` steps of `weighted_gram` from `x`; 0 if a step gives 0."""
+    """The unit vector after `n_iter` steps of `weighted_gram` from `x`; 0 if a step gives 0.
+
+    Parameters
+    ----------
+    A : array_like or operator
+        Of shape (m, n), in any form that `phase_retrieval` takes.
+    w : array_like
+        A real weight for each of the m rows.
+    x : array_like
+        The start, of n entries.
+    n_iter : int
+        The number of steps, each one pass over `A`.
+    threads : int, optional
+        The most threads to use. By default, the cores that the process may use.
+
+    Returns
+    -------
+    ndarray
+        An estimate of the leading eigenvector of `A^H diag(w) A`.
+
+    Examples
+    --------
+    >>> ff.kernels.power_iteration([[2, 0], [0, 1]], [1, 1], [1, 1], 20).round(6)
+    array([1., 0.])
+    """
     operand = as_operand("A", A)
     settings = Settings(threads, max_iter=checks.integer("n_iter", n_iter, 0))
     start = operand.pack(_vector(operand, x))[0]
@@ -71,7 +169,27 @@ def power_iteration(
 def sampled_product(
     U: ArrayLike, V: ArrayLike, rows: ArrayLike, cols: ArrayLike, *, threads: int | None = None
 ) -> Array:
-    """The entries of `U V^H` at those positions."""
+    """The entries of `U V^H` at some positions, without forming the others.
+
+    Parameters
+    ----------
+    U, V : array_like
+        Factors of shapes (m, r) and (n, r).
+    rows, cols : array_like of int
+        The positions, as two arrays of one shape.
+    threads : int, optional
+        The most threads to use. By default, the cores that the process may use.
+
+    Returns
+    -------
+    ndarray
+        Of the shape of `rows`.
+
+    Examples
+    --------
+    >>> ff.kernels.sampled_product([[1], [2]], [[3], [4]], [0, 1], [1, 1])
+    array([4., 8.])
+    """
     i, j = checks.indices("rows", rows), checks.indices("cols", cols)
     checks.shaped("cols", j, i.shape)
     return _sampled_product(*_factors(U, V), i.ravel(), j.ravel(), Settings(threads)).reshape(
@@ -98,7 +216,29 @@ def _sampled_product(
 
 
 def sampled_gradient(U: ArrayLike, V: ArrayLike, Y: Any, *, threads: int | None = None) -> Array:
-    """`P(U V^H - Y) V`, where `P` keeps the stored entries of the SciPy sparse array `Y`."""
+    """`P(U V^H - Y) V`, where `P` keeps the stored entries of the SciPy sparse array `Y`.
+
+    Parameters
+    ----------
+    U, V : array_like
+        Factors of shapes (m, r) and (n, r).
+    Y : sparse array
+        Of shape (m, n). A stored zero is an observation; no entry may be stored twice.
+    threads : int, optional
+        The most threads to use. By default, the cores that the process may use.
+
+    Returns
+    -------
+    ndarray
+        Of the shape of `U`: the gradient in `U` of half the squared misfit.
+
+    Examples
+    --------
+    >>> from scipy.sparse import eye_array
+    >>> ff.kernels.sampled_gradient([[1], [2]], [[3], [4]], eye_array(2))
+    array([[ 6.],
+           [28.]])
+    """
     if not checks.is_sparse(Y):
         raise TypeError(f"Y is of type {type(Y).__name__}; expected a SciPy sparse array")
     left, right = _factors(U, V)
@@ -130,6 +270,30 @@ def hard_threshold(M: ArrayLike, fraction: float, *, threads: int | None = None)
 
     Entries tied across the cut are dropped, so that no row or column exceeds its share. NaN is a
     gap: it does not count, and becomes 0.
+
+    Parameters
+    ----------
+    M : array_like
+        A matrix.
+    fraction : float
+        The share to keep, from 0 to 1.
+    threads : int, optional
+        The most threads to use. By default, the cores that the process may use.
+
+    Returns
+    -------
+    ndarray
+        A copy of `M` with the other entries set to 0.
+
+    References
+    ----------
+    Yi, Park, Chen and Caramanis, "Fast algorithms for robust PCA via gradient descent", 2016.
+
+    Examples
+    --------
+    >>> ff.kernels.hard_threshold([[9, 1], [8, 2]], 0.5)
+    array([[9., 0.],
+           [0., 0.]])
     """
     matrix = checks.numbers("M", M)
     checks.dimensions("M", matrix.shape, 2)

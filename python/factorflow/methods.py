@@ -4,6 +4,8 @@ Pass one as `method=`, or just its name for the published constants. A constant 
 the published value for the problem at hand, which may differ between real and complex data.
 """
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import ClassVar, TypeAlias
@@ -58,8 +60,24 @@ class Method:
 class WF(Method):
     """Wirtinger flow: gradient descent on intensities.
 
-    The default step is 0.1 for real data and 0.2 for complex, shortened while it would raise the
-    loss. A given step is taken as it is.
+    Parameters
+    ----------
+    step : float, optional
+        By default 0.1 for real data and 0.2 for complex, shortened while it would raise the
+        loss. A given step is taken as it is.
+    preprocess : str or callable
+        The weights of the spectral start, as for `spectral_estimate`.
+
+    References
+    ----------
+    Candes, Li and Soltanolkotabi, "Phase retrieval via Wirtinger flow: theory and algorithms",
+    2015.
+
+    Examples
+    --------
+    >>> A, x, y = ff.synthetic.phase_retrieval(20, 400)
+    >>> ff.phase_retrieval(A, intensity=y, method=ff.methods.WF(step=0.05)).status
+    'converged'
     """
 
     name = "wf"
@@ -73,6 +91,28 @@ class TWF(Method):
 
     With `s = abs(A @ x) / norm(x)`, a row counts if `lower <= s <= upper` and its intensity misfit
     is at most `threshold * s` times the mean one.
+
+    Parameters
+    ----------
+    step : float
+        The step size.
+    lower, upper : float
+        The bounds on `s`.
+    threshold : float
+        The bound on the misfit.
+    preprocess : str or callable
+        The weights of the spectral start, as for `spectral_estimate`.
+
+    References
+    ----------
+    Chen and Candes, "Solving random quadratic systems of equations is nearly as easy as solving
+    linear systems", 2017.
+
+    Examples
+    --------
+    >>> A, x, y = ff.synthetic.phase_retrieval(20, 400)
+    >>> ff.phase_retrieval(A, intensity=y, method=ff.methods.TWF(upper=6)).status
+    'converged'
     """
 
     name = "twf"
@@ -85,7 +125,30 @@ class TWF(Method):
 
 @dataclass(frozen=True)
 class MedianTWF(TWF):
-    """TWF with the median misfit in place of the mean, which resists outliers."""
+    """TWF with the median misfit in place of the mean, which resists outliers.
+
+    Parameters
+    ----------
+    step : float
+        The step size.
+    lower, upper : float
+        The bounds on `s`.
+    threshold : float
+        The bound on the misfit.
+    preprocess : str or callable
+        The weights of the spectral start, as for `spectral_estimate`.
+
+    References
+    ----------
+    Zhang, Chi and Liang, "Median-truncated nonconvex approach for phase retrieval with
+    outliers", 2018.
+
+    Examples
+    --------
+    >>> A, x, y = ff.synthetic.phase_retrieval(20, 400)
+    >>> ff.phase_retrieval(A, intensity=y, method=ff.methods.MedianTWF()).status
+    'converged'
+    """
 
     name = "median-twf"
     threshold: float = 12.5
@@ -94,7 +157,26 @@ class MedianTWF(TWF):
 
 @dataclass(frozen=True)
 class RWF(Method):
-    """Reshaped Wirtinger flow: gradient descent on amplitudes. Step 0.8 real, 1.2 complex."""
+    """Reshaped Wirtinger flow: gradient descent on amplitudes.
+
+    Parameters
+    ----------
+    step : float, optional
+        By default 0.8 for real data and 1.2 for complex.
+    preprocess : str or callable
+        The weights of the spectral start, as for `spectral_estimate`.
+
+    References
+    ----------
+    Zhang, Zhou, Liang and Chi, "A nonconvex approach for phase retrieval: reshaped Wirtinger
+    flow and incremental algorithms", 2017.
+
+    Examples
+    --------
+    >>> A, x, y = ff.synthetic.phase_retrieval(20, 400)
+    >>> ff.phase_retrieval(A, intensity=y, method=ff.methods.RWF(step=0.6)).status
+    'converged'
+    """
 
     name = "rwf"
     step: float | None = None
@@ -103,7 +185,28 @@ class RWF(Method):
 
 @dataclass(frozen=True)
 class MedianRWF(Method):
-    """RWF on the rows whose amplitude misfit is at most `threshold` times the median one."""
+    """RWF on the rows whose amplitude misfit is at most `threshold` times the median one.
+
+    Parameters
+    ----------
+    step : float
+        The step size.
+    threshold : float
+        The bound on the misfit.
+    preprocess : str or callable
+        The weights of the spectral start, as for `spectral_estimate`.
+
+    References
+    ----------
+    Zhang, Chi and Liang, "Median-truncated nonconvex approach for phase retrieval with
+    outliers", 2018.
+
+    Examples
+    --------
+    >>> A, x, y = ff.synthetic.phase_retrieval(20, 400)
+    >>> ff.phase_retrieval(A, intensity=y, method=ff.methods.MedianRWF()).status
+    'converged'
+    """
 
     name = "median-rwf"
     step: float = 0.8
@@ -113,7 +216,28 @@ class MedianRWF(Method):
 
 @dataclass(frozen=True)
 class TAF(Method):
-    """Truncated amplitude flow, on rows with `abs(A @ x) >= b / (1 + gamma)`. Step 0.6 or 1."""
+    """Truncated amplitude flow, on rows with `abs(A @ x) >= b / (1 + gamma)` for amplitudes b.
+
+    Parameters
+    ----------
+    step : float, optional
+        By default 0.6 for real data and 1 for complex.
+    gamma : float
+        A larger one keeps more rows.
+    preprocess : str or callable
+        The weights of the spectral start, as for `spectral_estimate`.
+
+    References
+    ----------
+    Wang, Giannakis and Eldar, "Solving systems of random quadratic equations via truncated
+    amplitude flow", 2018.
+
+    Examples
+    --------
+    >>> A, x, y = ff.synthetic.phase_retrieval(20, 400)
+    >>> ff.phase_retrieval(A, intensity=y, method=ff.methods.TAF(gamma=1)).status
+    'converged'
+    """
 
     name = "taf"
     step: float | None = None
@@ -123,7 +247,27 @@ class TAF(Method):
 
 @dataclass(frozen=True)
 class RAF(Method):
-    """Reweighted amplitude flow, by `a / (a + beta * b)`. Step, beta: 2, 10 real; 6, 5 complex."""
+    """Reweighted amplitude flow, by `a / (a + beta * b)` for fitted and measured amplitudes a, b.
+
+    Parameters
+    ----------
+    step : float, optional
+        By default 2 for real data and 6 for complex.
+    beta : float, optional
+        By default 10 for real data and 5 for complex.
+    preprocess : str or callable
+        The weights of the spectral start, as for `spectral_estimate`.
+
+    References
+    ----------
+    Wang, Giannakis, Saad and Chen, "Phase retrieval via reweighted amplitude flow", 2018.
+
+    Examples
+    --------
+    >>> A, x, y = ff.synthetic.phase_retrieval(20, 400)
+    >>> ff.phase_retrieval(A, intensity=y, method=ff.methods.RAF()).status
+    'converged'
+    """
 
     name = "raf"
     step: float | None = None
@@ -133,7 +277,30 @@ class RAF(Method):
 
 @dataclass(frozen=True)
 class SPARTA(TAF):
-    """Sparse TAF: each step is followed by keeping the largest entries. Needs `sparsity=`."""
+    """Sparse TAF: each step is followed by keeping the largest entries. Needs `sparsity=`.
+
+    Parameters
+    ----------
+    step : float
+        The step size.
+    gamma : float
+        A larger one keeps more rows.
+    preprocess : str or callable
+        The weights of the spectral start, as for `spectral_estimate`.
+
+    References
+    ----------
+    Wang, Zhang, Giannakis, Akcakaya and Chen, "Sparse phase retrieval via truncated amplitude
+    flow", 2018.
+
+    Examples
+    --------
+    >>> A = ff.synthetic.normal((400, 50))
+    >>> y = (A[:, 3] - A[:, 7]) ** 2
+    >>> fit = ff.phase_retrieval(A, intensity=y, sparsity=2, method=ff.methods.SPARTA())
+    >>> np.flatnonzero(fit.x)
+    array([3, 7])
+    """
 
     name = "sparta"
     step: float | None = 1.0
@@ -142,7 +309,24 @@ class SPARTA(TAF):
 
 @dataclass(frozen=True)
 class Kaczmarz(Method):
-    """Projects on one measurement at a time. An iteration is a pass in a new random order."""
+    """Projects on one measurement at a time. An iteration is a pass in a new random order.
+
+    Parameters
+    ----------
+    preprocess : str or callable
+        The weights of the spectral start, as for `spectral_estimate`.
+
+    References
+    ----------
+    Wei, "Solving systems of phaseless equations via Kaczmarz methods: a proof of concept
+    study", 2015.
+
+    Examples
+    --------
+    >>> A, x, y = ff.synthetic.phase_retrieval(20, 400)
+    >>> ff.phase_retrieval(A, intensity=y, method=ff.methods.Kaczmarz()).status
+    'converged'
+    """
 
     name = "kaczmarz"
     preprocess: Preprocess = "trim"
@@ -150,7 +334,24 @@ class Kaczmarz(Method):
 
 @dataclass(frozen=True)
 class GS(Method):
-    """Gerchberg-Saxton: alternates between taking the phases of `A @ x` and least squares."""
+    """Gerchberg-Saxton: alternates between taking the phases of `A @ x` and least squares.
+
+    Parameters
+    ----------
+    preprocess : str or callable
+        The weights of the spectral start, as for `spectral_estimate`.
+
+    References
+    ----------
+    Gerchberg and Saxton, "A practical algorithm for the determination of phase from image and
+    diffraction plane pictures", 1972.
+
+    Examples
+    --------
+    >>> A, x, y = ff.synthetic.phase_retrieval(20, 400)
+    >>> ff.phase_retrieval(A, intensity=y, method=ff.methods.GS()).status
+    'converged'
+    """
 
     name = "gs"
     preprocess: Preprocess = "trim"
@@ -158,7 +359,24 @@ class GS(Method):
 
 @dataclass(frozen=True)
 class GD(Method):
-    """Gradient descent from the spectral start; each solver's docstring gives the step."""
+    """Gradient descent from the spectral start.
+
+    Parameters
+    ----------
+    step : float, optional
+        The step size. Each solver's docstring gives its default.
+
+    References
+    ----------
+    Ma, Wang, Chi and Chen, "Implicit regularization in nonconvex statistical estimation", 2020.
+
+    Examples
+    --------
+    >>> U, V = ff.synthetic.low_rank(60, 50, 2)
+    >>> M = ff.synthetic.hide_entries(U @ V.T, 0.5)
+    >>> ff.matrix_completion(M, 2, method=ff.methods.GD(step=0.1)).status
+    'converged'
+    """
 
     name = "gd"
     step: float | None = None
@@ -166,9 +384,27 @@ class GD(Method):
 
 @dataclass(frozen=True)
 class PerturbedGD(Method):
-    """Gradient descent with a random kick, of relative size `radius`, when the gradient is small.
+    """Gradient descent with a random kick when the gradient is small, to leave saddle points.
 
-    A `momentum` such as 0.7 gives the accelerated version.
+    Parameters
+    ----------
+    step : float, optional
+        The step size. Each solver's docstring gives its default.
+    radius : float
+        The size of the kick, relative to the iterate.
+    momentum : float
+        A value such as 0.7 gives the accelerated version.
+
+    References
+    ----------
+    Jin, Ge, Netrapalli, Kakade and Jordan, "How to escape saddle points efficiently", 2017.
+
+    Examples
+    --------
+    >>> U, V = ff.synthetic.low_rank(60, 50, 2)
+    >>> M = ff.synthetic.hide_entries(U @ V.T, 0.5)
+    >>> ff.matrix_completion(M, 2, method=ff.methods.PerturbedGD(momentum=0.7)).status
+    'converged'
     """
 
     name = "perturbed-gd"
@@ -179,7 +415,24 @@ class PerturbedGD(Method):
 
 @dataclass(frozen=True)
 class TrustRegion(Method):
-    """Truncated conjugate gradients on Hessian products. `radius` is the first, relative, one."""
+    """A trust-region method, by truncated conjugate gradients on Hessian products.
+
+    Parameters
+    ----------
+    radius : float
+        The first radius, relative to the iterate.
+
+    References
+    ----------
+    Steihaug, "The conjugate gradient method and trust regions in large scale optimization",
+    1983.
+
+    Examples
+    --------
+    >>> A, x, y = ff.synthetic.phase_retrieval(20, 400)
+    >>> ff.phase_retrieval(A, intensity=y, method=ff.methods.TrustRegion()).status
+    'converged'
+    """
 
     name = "trust-region"
     radius: float = 0.25
@@ -189,7 +442,25 @@ class TrustRegion(Method):
 class RegularizedGD(Method):
     """Completion by descent with a penalty `weight * max(row norm - limit, 0)**4` on each row.
 
-    The limit is `incoherence` times the root mean square row norm at the start.
+    Parameters
+    ----------
+    step : float, optional
+        By default 0.2.
+    incoherence : float
+        The limit on row norms, over their root mean square at the start.
+    weight : float
+        Of the penalty.
+
+    References
+    ----------
+    Ge, Lee and Ma, "Matrix completion has no spurious local minimum", 2016.
+
+    Examples
+    --------
+    >>> U, V = ff.synthetic.low_rank(60, 50, 2)
+    >>> M = ff.synthetic.hide_entries(U @ V.T, 0.5)
+    >>> ff.matrix_completion(M, 2, method=ff.methods.RegularizedGD()).status
+    'converged'
     """
 
     name = "regularized-gd"
@@ -200,7 +471,26 @@ class RegularizedGD(Method):
 
 @dataclass(frozen=True)
 class ProjectedGD(Method):
-    """Completion by descent that clips row norms to the limit of `RegularizedGD`."""
+    """Completion by descent that clips the row norms of the factors to a limit.
+
+    Parameters
+    ----------
+    step : float, optional
+        By default 0.2.
+    incoherence : float
+        The limit on row norms, over their root mean square at the start.
+
+    References
+    ----------
+    Chen and Wainwright, "Fast low-rank estimation by projected gradient descent", 2015.
+
+    Examples
+    --------
+    >>> U, V = ff.synthetic.low_rank(60, 50, 2)
+    >>> M = ff.synthetic.hide_entries(U @ V.T, 0.5)
+    >>> ff.matrix_completion(M, 2, method=ff.methods.ProjectedGD()).status
+    'converged'
+    """
 
     name = "projected-gd"
     step: float | None = None
@@ -209,7 +499,25 @@ class ProjectedGD(Method):
 
 @dataclass(frozen=True)
 class ScaledGD(Method):
-    """Completion by descent scaled by the inverse Gram matrix of the other factor."""
+    """Completion or sensing by descent scaled by the inverse Gram matrix of the other factor.
+
+    Parameters
+    ----------
+    step : float
+        The step size.
+
+    References
+    ----------
+    Tong, Ma and Chi, "Accelerating ill-conditioned low-rank matrix estimation via scaled
+    gradient descent", 2021.
+
+    Examples
+    --------
+    >>> U, V = ff.synthetic.low_rank(60, 50, 2)
+    >>> M = ff.synthetic.hide_entries(U @ V.T, 0.5)
+    >>> ff.matrix_completion(M, 2, method=ff.methods.ScaledGD()).status
+    'converged'
+    """
 
     name = "scaled-gd"
     step: float = 0.5
@@ -217,7 +525,20 @@ class ScaledGD(Method):
 
 @dataclass(frozen=True)
 class ALS(Method):
-    """Completion by alternating least squares."""
+    """Completion by alternating least squares.
+
+    References
+    ----------
+    Jain, Netrapalli and Sanghavi, "Low-rank matrix completion using alternating minimization",
+    2013.
+
+    Examples
+    --------
+    >>> U, V = ff.synthetic.low_rank(60, 50, 2)
+    >>> M = ff.synthetic.hide_entries(U @ V.T, 0.5)
+    >>> ff.matrix_completion(M, 2, method=ff.methods.ALS()).status
+    'converged'
+    """
 
     name = "als"
 

@@ -4,6 +4,8 @@
 a function of the intensity scaled to mean 1.
 """
 
+from __future__ import annotations
+
 import functools
 import math
 from collections.abc import Callable
@@ -32,8 +34,34 @@ def spectral_cosine2(
 ) -> float:
     """Lu and Li's squared cosine between the spectral estimate and the truth.
 
-    It is 0 below the phase transition, and for a pre-processing that is unbounded above, such as
-    "identity". The data are exact, or with `mean_count` Poisson counts of that mean.
+    Parameters
+    ----------
+    preprocess : str or callable
+        A name that `spectral_estimate` takes, or a function of the intensity scaled to mean 1.
+    ratio : float
+        Measurements over unknowns.
+    complex : bool
+        Whether the signal and the measurement vectors are complex.
+    mean_count : float, optional
+        The data are Poisson counts of this mean. By default they are exact.
+
+    Returns
+    -------
+    float
+        From 0 to 1. It is 0 below the phase transition, and for a pre-processing that is
+        unbounded above, such as "identity".
+
+    References
+    ----------
+    Lu and Li, "Phase transitions of spectral initialization for high-dimensional non-convex
+    estimation", 2020.
+
+    Examples
+    --------
+    >>> ff.theory.spectral_cosine2("optimal", 8) > ff.theory.spectral_cosine2("subset", 8) > 0
+    True
+    >>> ff.theory.spectral_cosine2("identity", 8)
+    0.0
     """
     preprocessing.check(preprocess)
     ratio = checks.scalar("ratio", ratio, 1e-6)
@@ -111,7 +139,29 @@ def phase_transition(
 ) -> float:
     """The ratio below which the spectral estimate is uncorrelated with the truth.
 
-    It may be infinite.
+    Parameters
+    ----------
+    preprocess : str or callable
+        A name that `spectral_estimate` takes, or a function of the intensity scaled to mean 1.
+    complex : bool
+        Whether the signal and the measurement vectors are complex.
+    mean_count : float, optional
+        The data are Poisson counts of this mean. By default they are exact.
+
+    Returns
+    -------
+    float
+        Measurements over unknowns. It may be infinite.
+
+    References
+    ----------
+    Lu and Li, "Phase transitions of spectral initialization for high-dimensional non-convex
+    estimation", 2020.
+
+    Examples
+    --------
+    >>> ff.theory.phase_transition("optimal") < 1 < ff.theory.phase_transition("trim")
+    True
     """
     low, high = 0.25, 4096.0
     if spectral_cosine2(preprocess, high, complex, mean_count=mean_count) == 0:
@@ -133,10 +183,30 @@ def optimal_preprocess(
 ) -> Callable[[Floats], Floats]:
     """The pre-processing that is best at every ratio: `1 - E[p(y | s)] / E[abs(s)**2 p(y | s)]`.
 
-    Args:
-        likelihood: `p(y, power)`, in proportion to the density of the scaled intensity `y` when its
-            exact value is `power`; both are arrays that broadcast. None is for exact data.
-        floor: The least value returned. A very negative one slows the eigensolver down.
+    Parameters
+    ----------
+    likelihood : callable, optional
+        `p(y, power)`, in proportion to the density of the scaled intensity `y` when its exact
+        value is `power`; both are arrays that broadcast. By default the data are exact.
+    complex : bool
+        Whether the signal and the measurement vectors are complex.
+    floor : float
+        The least value returned. A very negative one slows the eigensolver down.
+
+    Returns
+    -------
+    callable
+        A function of the scaled intensities, to pass as `preprocess`.
+
+    References
+    ----------
+    Luo, Alghamdi and Lu, "Optimal spectral initialization for signal recovery with applications
+    to phase retrieval", 2019.
+
+    Examples
+    --------
+    >>> ff.theory.optimal_preprocess()(np.array([0.5, 1, 2]))
+    array([-1. ,  0. ,  0.5])
     """
     power, mass = (values[4::8] for values in _intensities(checks.flag("complex", complex)))
     least_power = 1 / (1 - checks.scalar("floor", floor, -1e12, 0))
@@ -165,7 +235,32 @@ def state_evolution(
 ) -> tuple[Floats, Floats]:
     """Real Wirtinger flow with infinitely many measurements, for a truth of norm 1.
 
-    Returns the iterate's part along the truth and the norm of the rest, from the start on.
+    Parameters
+    ----------
+    signal, residual : float
+        The start's part along the truth, and the norm of the rest.
+    n_iter : int
+        The number of steps.
+    step : float
+        The step size.
+
+    Returns
+    -------
+    signal : ndarray
+        The part along the truth, at the start and after each step.
+    residual : ndarray
+        The norm of the rest, likewise.
+
+    References
+    ----------
+    Chen, Chi, Fan and Ma, "Gradient descent with random initialization: fast global convergence
+    for nonconvex phase retrieval", 2019.
+
+    Examples
+    --------
+    >>> signal, residual = ff.theory.state_evolution(0.01, 1, 200)
+    >>> np.round([signal[-1], residual[-1]], 6)
+    array([1., 0.])
     """
     a, c = checks.scalar("signal", signal, -1e6, 1e6), checks.scalar("residual", residual, 0, 1e6)
     step, path = (
