@@ -357,3 +357,10 @@ def test_pipelines_and_pandas_output(planted):
     model = make_pipeline(RobustPCA(), LinearRegression()).fit(spoiled[:150], L[:150, 0])
     assert difference(model.predict(spoiled[150:]), L[150:, 0]) < 1e-7
     assert difference(model[0].inverse_transform(model[0].transform(spoiled)), L) < 1e-7
+
+
+def test_a_factorisation_on_a_thread_of_its_own_gives_the_same_answer(rng):
+    M = rng.normal(size=(260, 240))
+    u, s, vh = np.linalg.svd(M, full_matrices=False)
+    best = u[:, :230] * s[:230] @ vh[:230]
+    assert difference(ff.low_rank_approximation(M, 230).to_dense(), best) < 1e-8
