@@ -82,6 +82,15 @@ def test_a_solve_may_start_inside_a_callback():
     assert np.array_equal(inner[0], solve())
 
 
+def test_a_solve_may_start_inside_a_link_or_a_dask_task(planted):
+    A, x, _ = ff.synthetic.phase_retrieval(5, 100)
+    link = (lambda u: ff.kernels.matvec(u.reshape(-1, 1), [2.0]), lambda u: 2 + 0 * u)
+    assert difference(ff.single_index(A, 2 * A @ x, link).x, x) < 1e-8
+    L = planted(40, 30, 1)
+    with dask.config.set(scheduler="sync"):
+        assert difference(ff.robust_pca(da.from_array(L, (20, -1))).to_dense(), L) < 1e-8
+
+
 def test_thread_limits_are_obeyed():
     code = "import factorflow as ff; print(ff._base.controls.Settings().threads)"
     assert python(code, OMP_NUM_THREADS="1").stdout == "1\n"

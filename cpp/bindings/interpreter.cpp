@@ -32,9 +32,11 @@ void resume() {
 }  // namespace
 
 void without_python(const std::function<void()>& body) {
+  PyThreadState* const outer = suspended;  // This may be a call from a callback.
   suspend();
   const std::exception_ptr failure = attempt(body);
   resume();
+  suspended = outer;
   if (failure) std::rethrow_exception(failure);
 }
 
