@@ -73,6 +73,7 @@ MAKERS = {
     "completion_polars": lambda: ff.matrix_completion(pl.DataFrame(table()), bounds=(-1, None)),
     "completion_xarray": lambda: ff.matrix_completion(labelled_array()),
     "folded_in": lambda: ff.matrix_completion(table()).fold_in(table()[:3]),
+    "implicit": lambda: ff.implicit_feedback(table() > 0.2, 3),
     "approximation": lambda: ff.low_rank_approximation(sp.csr_array(np.triu(normal((9, 7)), 1)), 2),
 }
 
@@ -111,9 +112,11 @@ def _matrix_answers(fit):
         for factor, labels in ((fit.left, fit.row_labels), (fit.right, fit.col_labels))
     )
     dense = fit.to_dense()
-    new = fit.fold_in(np.asarray(dense)[:2])
+    rows_again = np.asarray(dense)[:2]
+    new = fit.fold_in(abs(rows_again) if isinstance(fit, ff.ImplicitFit) else rows_again)
     found = {"rows": rows, "cols": cols, "dense": dense, "new": new.to_dense()}
-    found["value"], found["std"] = fit.predict(rows[:, None], cols, return_std=True)
+    if not isinstance(fit, ff.ImplicitFit):
+        found["value"], found["std"] = fit.predict(rows[:, None], cols, return_std=True)
     if not np.iscomplexobj(fit.left):
         best = (_best_unseen(fit, rows[k : k + 1]) for k in range(3))
         found["top"] = np.array(list(best))

@@ -77,6 +77,7 @@ def run(tmp_path, monkeypatch, capsys):
 @pytest.mark.parametrize(
     ("name", "expected"),
     [
+        ("clicks", r"3\d% of the first ten"),
         ("photograph", r"converged .* error \d\.\de-1\d"),
         ("ratings", r"RMSE 0\.86"),
         ("transmission_matrix", "400 of 400 converged"),

@@ -21,6 +21,7 @@ void bind_all(pybind11::module_& module) {
   FF_BIND(completion);
   FF_BIND(bounds);
   FF_BIND(robust);
+  FF_BIND(implicit);
 }
 
 }  // namespace ff

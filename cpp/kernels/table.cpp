@@ -25,6 +25,9 @@ extern "C" FF_EXPORT void factorflow_kernels(Kernels& table) {
   add_projection_kernels(own);
   add_sampled_kernels(own);
   add_tile_kernels(own);
+  add_implicit_kernels(own);
+  add_outer_product_kernels(own);
+  add_padded_product_kernels(own);
   table = own;
 }
 

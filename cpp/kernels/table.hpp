@@ -5,7 +5,10 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "kernels/implicit.hpp"
 #include "kernels/loss.hpp"
+#include "kernels/outer_products.hpp"
+#include "kernels/padded_product.hpp"
 #include "kernels/sampled.hpp"
 #include "kernels/storage.hpp"
 
@@ -124,6 +127,19 @@ struct Kernels {
   void (*project)(const SparseRows&, const Elimination&, const Disturbance&);
   void (*project_pairs)(const SparseRows&, const Elimination&, const ColumnPairs&);
 
+  // For values in single precision. Returns the rows' loss afterwards.
+  double (*solve_weighted_rows)(const SparseRows&, const WeightedRows&);
+  Index (*count_at_least)(const float* values, Index size, float level);
+
+  // For each entry: the sum of the outer products there; or its regressors for the factors of one
+  // axis, laid out as the features of a Regression.
+  void (*outer_values)(const OuterProducts&, double* values);
+  void (*outer_features)(const OuterProducts&, Index skipped_axis, Index stride, double* features);
+  // With J the derivative of those sums by the factors: out += J^T weights; out += J^T J direction.
+  void (*outer_adjoint)(const OuterProducts&, const double* weights, double* out);
+  void (*outer_normal)(const OuterProducts&, const double* direction, double* out);
+
+  void (*padded_product)(const PaddedProduct&);
   void (*product)(const Product&);
   // Real, then complex. Reads the lower triangle; the values descend.
   void (*hermitian_eigen[2])(Index size, const double* matrix, double* values, double* vectors);
@@ -150,6 +166,9 @@ void add_regression_kernels(Kernels&);
 void add_projection_kernels(Kernels&);
 void add_sampled_kernels(Kernels&);
 void add_tile_kernels(Kernels&);
+void add_implicit_kernels(Kernels&);
+void add_outer_product_kernels(Kernels&);
+void add_padded_product_kernels(Kernels&);
 
 // The table in use; see level.hpp.
 const Kernels& kernels();

@@ -4,6 +4,7 @@ from . import diagnostics, kernels, methods, synthetic, theory
 from ._base.controls import Iterate
 from ._base.level import simd_level
 from ._fits.fit import BatchFit, ConvergenceWarning, Fit, SignalFit
+from ._fits.implicit import ImplicitFit
 from ._fits.matrix import MatrixFit
 from ._fits.robust import RobustFit
 from ._fits.storage import load
@@ -12,6 +13,7 @@ from ._inputs.entries import Entries
 from ._solvers.approximation import low_rank_approximation
 from ._solvers.completion import matrix_completion
 from ._solvers.deconvolution import blind_deconvolution
+from ._solvers.implicit import implicit_feedback
 from ._solvers.phase import (
     phase_retrieval,
     phase_retrieval_batch,
@@ -32,12 +34,14 @@ __all__ = [
     "FarField",
     "Fit",
     "Fresnel",
+    "ImplicitFit",
     "Iterate",
     "MatrixFit",
     "RobustFit",
     "SignalFit",
     "blind_deconvolution",
     "diagnostics",
+    "implicit_feedback",
     "kernels",
     "load",
     "low_rank_approximation",

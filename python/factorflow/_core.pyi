@@ -11,12 +11,15 @@ import numpy.typing
 __all__: list[str] = [
     "Algorithm",
     "Bounds",
+    "ClickPattern",
     "Factors",
     "Fourier",
+    "ImplicitAnswer",
     "Loss",
     "MatrixRequest",
     "MatrixResult",
     "Method",
+    "NewUsers",
     "NotFinite",
     "Observations",
     "Operand",
@@ -37,7 +40,9 @@ __all__: list[str] = [
     "evident_bounds",
     "external",
     "first_row_is_full",
+    "fit_implicit",
     "fold_in",
+    "fold_in_clicks",
     "hard_threshold",
     "largest_eigenvalue",
     "load_kernels",
@@ -135,6 +140,8 @@ class Reason(enum.Enum):
     local_minimum = ...
     more_noise_than_declared = ...
     no_better_than_chance = ...
+    noise_unknown = ...
+    not_positive = ...
     not_unique = ...
     too_few = ...
     too_noisy = ...
@@ -342,6 +349,34 @@ class Bounds:
     @property
     def low(self) -> numpy.typing.NDArray[numpy.float64]: ...
 
+class ClickPattern:
+    @property
+    def items(self) -> numpy.typing.NDArray[numpy.int32]: ...
+    @property
+    def starts(self) -> numpy.typing.NDArray[numpy.int64]: ...
+
+class ImplicitAnswer:
+    @property
+    def confidence(self) -> float: ...
+    @property
+    def exponent(self) -> float: ...
+    @property
+    def factors(self) -> Factors: ...
+    @property
+    def regularization(self) -> float: ...
+    @property
+    def report(self) -> Report: ...
+    @property
+    def seen(self) -> ClickPattern: ...
+
+class NewUsers:
+    @property
+    def factors(self) -> numpy.typing.NDArray[numpy.float64]: ...
+    @property
+    def residual(self) -> float: ...
+    @property
+    def seen(self) -> ClickPattern: ...
+
 def approximate(operand: Operand, request: MatrixRequest, settings: Settings) -> MatrixResult: ...
 def available_threads() -> int: ...
 def complete(arg0: Observations, arg1: MatrixRequest, arg2: Settings) -> dict: ...
@@ -375,7 +410,23 @@ def external(
     multiply: collections.abc.Callable,
 ) -> Operand: ...
 def first_row_is_full(operand: Operand) -> bool: ...
+def fit_implicit(
+    clicks: Observations,
+    rank: typing.SupportsInt | typing.SupportsIndex | None,
+    regularization: typing.SupportsFloat | typing.SupportsIndex | None,
+    confidence: typing.SupportsFloat | typing.SupportsIndex | None,
+    exponent: typing.SupportsFloat | typing.SupportsIndex | None,
+    settings: Settings,
+) -> ImplicitAnswer: ...
 def fold_in(arg0: Observations, arg1: typing.Any, arg2: bool, arg3: Settings) -> tuple: ...
+def fold_in_clicks(
+    clicks: Observations,
+    components: typing.Annotated[numpy.typing.ArrayLike, numpy.float64],
+    regularization: typing.SupportsFloat | typing.SupportsIndex,
+    confidence: typing.SupportsFloat | typing.SupportsIndex,
+    exponent: typing.SupportsFloat | typing.SupportsIndex,
+    settings: Settings,
+) -> NewUsers: ...
 def hard_threshold(
     arg0: numpy.ndarray,
     arg1: typing.SupportsFloat | typing.SupportsIndex,

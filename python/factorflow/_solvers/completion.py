@@ -11,6 +11,7 @@ from .._fits.bounds import Bounds, BoundsLike
 from .._fits.fit import announced
 from .._fits.matrix import MatrixFit
 from .._fits.posterior import Beliefs, Side
+from .._inputs.clicks import refuse_clicks
 from .._inputs.table import read_table
 from ..methods import MethodLike
 from .question import MAX_RANK, Question, descents
@@ -62,6 +63,8 @@ def matrix_completion(
     """
     table = read_table("M", M, observed, symmetric=checks.flag("psd", psd))
     limits = Bounds.read(bounds, table, psd)
+    if rank != 1:
+        refuse_clicks("M", table)
     question = Question(
         table.axes,
         table.dtype,
