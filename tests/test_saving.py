@@ -97,7 +97,7 @@ def test_labels_of_entries_come_back(labels):
         pd.Index(["a", "b", None, "a"], name="key"),
         pd.Index([0.5, np.nan, 1, 2], name=("a", 1)),
         DAYS,
-        DAYS.tz_localize("America/New_York").as_unit("s"),
+        DAYS.tz_localize(ZoneInfo("America/New_York")).as_unit("s"),
         DAYS.tz_localize(dt.timezone(dt.timedelta(hours=-3))),
         DAYS.to_period("D"),
         pd.to_timedelta([1, 2, None, 9], unit="h"),
