@@ -10,6 +10,7 @@ nav:
       - phase-retrieval.md
       - matrix-completion.md
       - tables.md
+      - implicit-feedback.md
       - robust-pca.md
       - models.md
       - scaling.md
@@ -45,8 +46,7 @@ plugins:
             docstring_style: numpy
             docstring_section_style: list
             docstring_options: { warn_missing_types: false }
-            inherited_members: false
-            filters: ["!^_"]
+            filters: public
             show_root_heading: true
             show_source: false
             show_bases: false
