@@ -46,7 +46,8 @@ plugins:
             docstring_style: numpy
             docstring_section_style: list
             docstring_options: { warn_missing_types: false }
-            filters: public
+            filters: ["!^_"]
+            extensions: [docs/api/exports.py]
             show_root_heading: true
             show_source: false
             show_bases: false
