@@ -104,6 +104,20 @@ def test_columns_of_any_type_of_number(table):
     np.testing.assert_equal(values, np.array(list(COLUMNS.values()), float).T)
 
 
+@pytest.mark.parametrize(
+    "table",
+    [
+        pl.DataFrame({"a": [1, None], "b": [2, 3]}).cast(pl.Int8),
+        pl.DataFrame({"a": [1, None], "b": [2, 3]}).cast({"a": pl.UInt64}),
+        pa.table({"a": pa.array([1, None], "uint8"), "b": pa.array([2, 3], "uint8")}),
+        pd.DataFrame({"a": [1, None], "b": [2, 3]}, dtype="Int8"),
+    ],
+)
+def test_integers_with_nulls_are_read_in_double_precision(table):
+    values = ff._base.checks.numbers("M", table)
+    np.testing.assert_array_equal(values, np.array([[1, 2], [np.nan, 3]]), strict=True)
+
+
 @pytest.mark.parametrize("convert", [lambda frame: frame, pl.from_pandas, pa.Table.from_pandas])
 @pytest.mark.parametrize(
     "column",

@@ -118,6 +118,7 @@ def test_labels_of_another_kind_are_refused(own, other):
         (np.float64([2**53, 0, 1]), [2**53 + 1]),
         (np.array(DAYS, "M8[D]"), np.array(["2021-03-02T01", "NaT"], "M8[h]")),
         (np.array(DAYS, "M8[ns]"), np.array(["9999-01-01"], "M8[D]")),
+        (np.float64([1e9 + 1, 1e9 + 2, 0]), np.float32([1e9])),
         (TEXT, ["7", None]),
         (SMALL, np.ma.masked_equal([7], 7)),
     ],
@@ -152,7 +153,7 @@ def test_every_question_refuses_numbers_for_text():
         lambda: fit.fold_in(frame.rename(columns={"1": 1})),
         lambda: fit.fold_in(ff.Entries(["new"], [1], [2.0])),
         lambda: ff.matrix_completion(numbered, init=fit),
-        lambda: fit_of([0, 1, 2]).predict([True, False], 0),
+        lambda: fit_of([0, 1, 2]).predict([False], 0),
     ):
         with pytest.raises(TypeError, match="cannot match"):
             ask()

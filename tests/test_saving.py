@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from factorflow._fits import storage
-from saved_fits import MAKERS, answers, small_fit, table
+from saved_fits import FOLDER, MAKERS, answers, small_fit, table
 
 every_kind = pytest.mark.parametrize("kind", MAKERS)
 
@@ -54,6 +54,21 @@ def test_a_loaded_fit_gives_the_same_answers(kind, tmp_path):
 def test_the_table_of_fits_holds_every_class_of_the_format():
     text = "".join(json.dumps(members(small_fit(kind))[0]) for kind in MAKERS)
     assert [name for name in storage._CLASSES if f'"class": "{name}"' not in text] == []
+
+
+STORED = [path for path in sorted(FOLDER.glob("*/*.npz")) if "answers" not in path.name]
+
+
+@pytest.mark.parametrize("path", STORED, ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_files_of_every_format_version_give_the_answers_that_they_gave(path):
+    found = answers(ff.load(path))
+    with np.load(path.with_suffix(".answers.npz")) as expected:
+        for name, value in expected.items():
+            if value.dtype.kind in "fc":  # Another processor rounds differently.
+                margin = np.finfo(value.dtype).eps ** 0.5 * abs(value).max(initial=0)
+                np.testing.assert_allclose(found[name], value, atol=margin, err_msg=name)
+            else:
+                np.testing.assert_equal(found[name], value, name)
 
 
 DAYS = pd.date_range("2021-10-29", periods=4)

@@ -110,15 +110,26 @@ def _of_frame(name: str, native: Any) -> NDArray[Any]:
         native = native.copy(deep=False)
         native.columns = range(len(names))
     frame = nw.from_native(native, eager_only=True)
-    if not names or set(frame.schema.dtypes()) in ({nw.Float64()}, {nw.Float32()}):
-        whole = np.asarray(native) if names else np.zeros(frame.shape)
-        if whole.dtype != object:
+    if not names:
+        return np.zeros(frame.shape)
+    dtypes = set(frame.schema.dtypes())
+    if all(map(is_numpy_number, dtypes)) or dtypes == {nw.Boolean()}:
+        whole = np.asarray(native)
+        # For nulls, pandas may give objects, and Polars gives short integers too few digits.
+        if whole.dtype != object and (whole.dtype != np.float32 or nw.Float32() in dtypes):
             return whole
     columns = [
         _of_column(f"column {label!r} of {name}", column)
         for label, column in zip(names, frame.iter_columns(), strict=True)
     ]
     return np.array(columns).T
+
+
+def is_numpy_number(dtype: Any) -> bool:
+    """Whether NumPy has a type for this one of Narwhals."""
+    import narwhals as nw
+
+    return bool(dtype.is_numeric()) and dtype not in (nw.Decimal, nw.Int128, nw.UInt128)
 
 
 def column_names(frame: Any) -> list[Any]:
@@ -135,7 +146,7 @@ def _of_column(name: str, column: Any) -> NDArray[Any]:
     if nulls == len(column):  # Readers of CSV take an empty column for text.
         return np.full(nulls, np.nan)
     if dtype.is_numeric() or dtype == nw.Boolean:
-        fits_numpy = not nulls and dtype not in (nw.Decimal, nw.Int128, nw.UInt128)
+        fits_numpy = not nulls and (is_numpy_number(dtype) or dtype == nw.Boolean)
         return np.asarray((column if fits_numpy else column.cast(nw.Float64)).to_numpy())
     if dtype in (nw.Object, nw.Unknown):
         array = np.asarray(column.to_native())

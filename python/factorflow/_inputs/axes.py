@@ -40,13 +40,17 @@ class Axes:
         value = containers.resolved("the input", value)
         library: Any = containers.frame_library(value)
         if library == "pandas" or checks.is_instance(value, "pandas", "Series"):
-            return cls(shape, tuple(Labels(index.copy()) for index in value.axes), "pandas")
+            return cls(
+                shape, tuple(Labels(index.copy(deep=True)) for index in value.axes), "pandas"
+            )
         if library:
             names = np.array(containers.column_names(value), object)
             return cls(shape, (None, Labels(names)), library)
         if containers.is_xarray(value):
             indexes = value.indexes
-            labels = tuple(Labels(indexes[d].copy()) if d in indexes else None for d in value.dims)
+            labels = tuple(
+                Labels(indexes[d].copy(deep=True)) if d in indexes else None for d in value.dims
+            )
             others = tuple(
                 (name, coordinate.dims, _plain_copy(coordinate.values))
                 for name, coordinate in value.coords.items()

@@ -1,10 +1,9 @@
 """Labels out of their containers, and a key for each that is equal wherever the value is."""
 
 import datetime as dt
-from collections.abc import Hashable
-from dataclasses import dataclass
+import functools
 from numbers import Number
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -38,13 +37,10 @@ def _of_series(native: Any) -> Any:
 
     series = nw.from_native(native, series_only=True)
     dtype = series.dtype
-    is_number = dtype.is_numeric() and dtype not in (nw.Decimal, nw.Int128, nw.UInt128)
     is_time = dtype in (nw.Date, nw.Datetime, nw.Duration) and not getattr(dtype, "time_zone", None)
-    return (
-        series.to_numpy()
-        if (is_number or is_time) and not series.null_count()
-        else series.to_list()
-    )
+    if (is_time or containers.is_numpy_number(dtype)) and not series.null_count():
+        return series.to_numpy()
+    return series.to_list()
 
 
 def _of_sequence(name: str, items: Any) -> Array:
@@ -74,8 +70,7 @@ def items_of(labels: Array) -> list[Any]:
     return list(labels.flat) if labels.dtype.kind in "mM" else labels.ravel().tolist()
 
 
-@dataclass(frozen=True, order=True)
-class _Time:
+class _Time(NamedTuple):
     kind: str
     nanoseconds: int
 
@@ -84,16 +79,20 @@ def keys_of(name: str, items: list[Any]) -> list[Any]:
     """A missing label has the key None."""
     if set(map(type, items)) <= {str, int, bytes}:
         return items
-    return [_key(name, item) for item in items]
+    # Each is converted once. Python's equality ignores `fold`, which tells apart the two passes
+    # through the hour that clocks repeat in autumn.
+    key = functools.lru_cache(maxsize=None, typed=True)(lambda item, fold: _key(item))
+    try:
+        return [key(item, getattr(item, "fold", 0)) for item in items]
+    except TypeError as error:
+        raise TypeError(f"{name} holds what cannot be a label: {error}") from None
 
 
-def _key(name: str, item: Any) -> Any:
-    if not isinstance(item, Hashable):
-        raise TypeError(f"{name} holds {item!r:.50}, which is not hashable; expected a label")
+def _key(item: Any) -> Any:
     if containers.is_missing(item):
         return None
     if isinstance(item, tuple):
-        return tuple(_key(name, part) for part in item)
+        return tuple(map(_key, item))
     if isinstance(item, dt.timedelta | np.timedelta64):
         return _Time("a duration", _nanoseconds(item))
     if isinstance(item, dt.datetime) and item.utcoffset() is not None:

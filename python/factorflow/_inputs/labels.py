@@ -61,11 +61,11 @@ class Labels:
 
     def match(self, name: str, other: "Labels") -> NDArray[np.intp]:
         """As `find`, for the labels of another axis, which may have extras of any kind."""
-        if other._array.dtype != object or not (strangers := self._of_other_kinds(other._keys)):
-            return self.find(name, other._array)
-        if len(strangers) == len(other._places) or _spelled_alike(strangers, self._keys):
-            return self.find(name, other._array)
-        return self._look_up(name, other._keys)
+        extras = self._of_other_kinds(other._keys) if other._array.dtype == object else []
+        # They are extras only beside labels that can match, and unless they spell known ones.
+        if 0 < len(extras) < len(other._places) and not _spelled_alike(extras, self._keys):
+            return self._look_up(name, other._keys)
+        return self.find(name, other._array)
 
     def _with_dates_read(self, labels: Array) -> Array:
         """pandas lets text stand for the dates of an index."""
@@ -84,12 +84,14 @@ class Labels:
 
     def _search(self, name: str, labels: Array) -> NDArray[np.intp]:
         """By bisection, among numbers or times."""
-        order, own = self._sorted
+        order, own, is_unique = self._sorted
+        if not is_unique:
+            raise _repeated(name)
         are_floats = own.dtype.kind == labels.dtype.kind == "f"
         if are_floats and labels.itemsize < own.itemsize:
-            own = own.astype(labels.dtype)  # The 0.1 of one width is the 0.1 of another.
-        if (own[1:] == own[:-1]).any():
-            raise _repeated(name)
+            # The 0.1 of one width is the 0.1 of another, if the narrower tells all labels apart.
+            narrow = own.astype(labels.dtype)
+            own = narrow if _all_differ(narrow) else own
         with np.errstate(invalid="ignore", over="ignore"):
             cast = labels.astype(own.dtype, copy=False)
             places = np.minimum(own.searchsorted(cast), len(own) - 1)
@@ -106,7 +108,10 @@ class Labels:
         return np.fromiter((place(key, -1) for key in keys), np.intp, len(keys))
 
     def _of_other_kinds(self, keys: list[Any]) -> list[Any]:
-        unknown = (key for key in dict.fromkeys(keys) if key not in self._places or key is True)
+        # Python takes True for 1, so a boolean is in doubt even if it is found.
+        unknown = (
+            key for key in dict.fromkeys(keys) if key not in self._places or type(key) is bool
+        )
         return [key for key in unknown if kind_of(key) not in self._kinds]
 
     def _cannot_match(self, name: str, label: Any) -> TypeError:
@@ -121,9 +126,10 @@ class Labels:
         return as_labels("labels", self.values)
 
     @cached_property
-    def _sorted(self) -> tuple[Array, Array]:
+    def _sorted(self) -> tuple[Array, Array, bool]:
         order = self._array.argsort(kind="stable")
-        return order, self._array[order]
+        values = self._array[order]
+        return order, values, _all_differ(values)
 
     @cached_property
     def _keys(self) -> list[Any]:
@@ -143,6 +149,10 @@ class Labels:
 
 def _compare_as_arrays(first: np.dtype[Any], second: np.dtype[Any]) -> bool:
     return any(first.kind in kinds and second.kind in kinds for kinds in ("iuf", "M", "m"))
+
+
+def _all_differ(ascending: Array) -> bool:
+    return bool((ascending[1:] != ascending[:-1]).all())
 
 
 def _spelled_alike(some: Iterable[Any], others: Iterable[Any]) -> set[str]:
