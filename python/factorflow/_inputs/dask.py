@@ -54,6 +54,8 @@ class Chunks:
             shape = (rows.stop - rows.start, *self._array.shape[1:])
             declared = _Declared(self._name, shape, self._array.dtype)
             tasks.append(run(function, declared, block, *arguments(rows)))
+        # This may import distributed, whose defaults would be lost on leaving the block below.
+        dask.base.get_scheduler()
         with dask.config.set(_ANY_GRAPH_SIZE):
             results = dask.compute(*tasks, optimize_graph=False)
         return zip((rows for _, rows in self._chunks), results, strict=True)
