@@ -56,7 +56,8 @@ void for_each_entry(const MatrixView& m, const MatrixView* observed, const Body&
     Index count = 0;
     for (Index b = 0; b < inner; ++b) {  // without a branch, which random gaps would defeat
       found[count] = b;
-      count += !std::isnan(line[b * Parts]) && (!mask || mask[b]);
+      const bool is_unmasked = !mask || mask[b];
+      count += is_unmasked & !std::isnan(line[b * Parts]);
     }
     for (Index k = 0; k < count; ++k) {
       const Index b = found[k];

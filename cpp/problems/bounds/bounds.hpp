@@ -7,68 +7,37 @@
 // own error e dwarfs that, which is when n e^2 / s^2 is large, and never for an exact fit.
 #pragma once
 
-#include <cmath>
-#include <utility>
-#include <vector>
-
+#include "data/samples.hpp"
 #include "linalg/vectors.hpp"
 
 namespace ff {
+
+// The entries of a real matrix, read where they lie, less those that its fit set aside.
+struct KeptEntries {
+  const MatrixView* matrix;  // or null, if they are the triplets
+  const MatrixView* observed;
+  Triplets triplets;
+  // The row starts and sorted columns of those set aside; null if there are none.
+  const std::int64_t* aside_starts = nullptr;
+  const std::int32_t* aside_columns = nullptr;
+
+  Index rows() const { return matrix ? matrix->rows : triplets.rows; }
+  Index cols() const { return matrix ? matrix->cols : triplets.cols; }
+};
+
+// What the bounds need to know of the fit.
+struct FitSummary {
+  Index entries, rank;
+  Vector noise;  // for each column; 0 for exact data
+};
 
 struct Bounds {
   Vector low, high;  // for each column; infinite where there is none
 };
 
-// What the bounds need to know of the fit.
-struct FitSummary {
-  Index rows, cols, entries, rank;
-  Vector noise;  // for each column; 0 for exact data
-};
+Bounds evident_bounds(const KeptEntries& data, const FitSummary& fit);
 
-// Takes in the entries of a matrix one by one, in any order.
-class RangeSurvey {
- public:
-  explicit RangeSurvey(FitSummary fit);
-
-  // Such a fit gets no bounds, so its entries need not be read.
-  bool is_of_exact_fit() const { return fit_.noise.maxCoeff() == 0 && !is_saturated(); }
-
-  void add(Index col, double value) {
-    Column& column = columns_[col];
-    if (column.count++ == 0) column.origin = value;
-    const double deviation = (value - column.origin) * column.inverse_noise;
-    column.sum += deviation;
-    column.squares += deviation * deviation;
-    column.lowest.add(-value, 1);
-    column.highest.add(value, 1);
-  }
-
-  Bounds evident_bounds() const;
-
- private:
-  // The greatest of some values, and how many equal it. The lowest is that of their negatives.
-  struct End {
-    double value = -INFINITY;
-    Index ties = 0;
-
-    void add(double other, Index count) {
-      if (other > value) *this = {other, 0};
-      ties += other == value ? count : 0;
-    }
-  };
-
-  struct Column {
-    Index count = 0;
-    End lowest, highest;
-    // Moments about the first value and in units of the noise, so that any scale and mean will do.
-    double origin = 0, inverse_noise = 0, sum = 0, squares = 0;
-  };
-
-  bool is_saturated() const;
-  static std::pair<double, double> range_of(const Column& column, double safety);
-
-  FitSummary fit_;
-  std::vector<Column> columns_;
-};
+// Marks the rows that have an entry outside that range.
+void mark_rows_beyond(const KeptEntries& data, double low, double high, bool* marks);
 
 }  // namespace ff
