@@ -15,7 +15,6 @@ from .._inputs.table import Table
 from .storage import MAY_BE_INFINITE, require, storable
 
 BoundsLike: TypeAlias = Literal["auto"] | tuple[Any, Any] | None
-Cells: TypeAlias = tuple[Array, Array] | None  # rows and columns; wild cells are no evidence
 
 
 @storable("bounds")
@@ -50,22 +49,22 @@ class Bounds:
 
     @classmethod
     def evident(
-        cls, table: Table, rejected: Cells, entries: int, rank: int, noise: Floats
+        cls, table: Table, rejected: Any, entries: int, rank: int, noise: Floats
     ) -> Self | None:
         """Those that the data show, given the rank and the columns' noise of their fit."""
-        data, aside = table.for_core(), _aside(rejected, table)
+        data, aside = table.for_core(), _aside(rejected)
         found = _core.evident_bounds(data, aside, entries, rank, noise, Settings(1))
         if np.isinf(found.low).all() and np.isinf(found.high).all():
             return None
         return cls(found.low, found.high, np.zeros(table.axes.shape[0], bool))
 
-    def for_rows(self, table: Table, rejected: Cells) -> Self:
+    def for_rows(self, table: Table, rejected: Any) -> Self:
         """The same bounds, for new rows."""
         if self.exempt is None:
             return self
         data = table.for_core()
         exempt = _core.rows_beyond(
-            data, _aside(rejected, table), self.low.min(), self.high.max(), Settings(1)
+            data, _aside(rejected), self.low.min(), self.high.max(), Settings(1)
         )
         return replace(self, exempt=exempt)
 
@@ -100,9 +99,9 @@ def for_each_column(name: str, value: Any, default: float, axes: Axes) -> Floats
     return np.full(axes.shape[1], values, float)
 
 
-def _aside(rejected: Cells, table: Table) -> _core.SetAside | None:
-    if rejected is None or len(rejected[0]) == 0:
+def _aside(rejected: Any) -> _core.SetAside | None:
+    """From a sparse array of booleans, or None."""
+    if rejected is None or rejected.nnz == 0:
         return None
-    order = np.lexsort(rejected[::-1])
-    starts = np.searchsorted(rejected[0][order], np.arange(table.axes.shape[0] + 1))
-    return _core.SetAside(starts.astype(np.int64), rejected[1][order].astype(np.int32))
+    cells = rejected.tocsr().sorted_indices()
+    return _core.SetAside(cells.indptr.astype(np.int64), cells.indices.astype(np.int32))
