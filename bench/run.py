@@ -13,6 +13,7 @@ import warnings
 os.environ.pop("OPENBLAS_CORETYPE", None)
 os.environ.pop("OPENBLAS_L2_SIZE", None)
 
+import cases_gaps as gaps
 import cases_matrices as matrices
 import cases_signals as signals
 import factorflow as ff
@@ -31,6 +32,7 @@ GROUPS = {
         signals.models,
         matrices.matrix_kernels,
         matrices.completion,
+        gaps.bands,
         matrices.ratings,
         matrices.tables,
         matrices.robust,
@@ -96,7 +98,9 @@ def main() -> None:
     )
     if args.chart:
         draw_chart([row for name in SOLVES for row in results.get(name, [])], args.chart)
-    for measurement in large.MEASUREMENTS if "large" in args.groups else ():
+    for measurement in (
+        (*large.MEASUREMENTS, gaps.completion_growth) if "large" in args.groups else ()
+    ):
         print(*measurement(), sep="\n", flush=True)
 
 

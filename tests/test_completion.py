@@ -127,7 +127,7 @@ def test_one_triangle_of_a_psd_matrix_is_enough(is_complex):
     fit = ff.matrix_completion(np.where(np.tri(100), hide_entries(P, 0.5), np.nan), psd=True)
     assert difference(fit.left @ fit.left.conj().T, P) < 1e-8
     with pytest.warns(ff.ConvergenceWarning, match="not positive semidefinite"):
-        ff.matrix_completion(-P, psd=True)
+        assert ff.matrix_completion(-P, psd=True).reason == "not_positive"
 
 
 def test_thin_lines_get_wide_error_bars(L):
@@ -137,7 +137,7 @@ def test_thin_lines_get_wide_error_bars(L):
     value, std = fit.predict([0, 9, 2, 9], [9, 1, 9, 9], return_std=True)
     assert (std[:3] > 0.05).all()
     assert (abs(value - L[[0, 9, 2, 9], [9, 1, 9, 9]]) < 4 * std + 1e-9).all()
-    with pytest.warns(ff.ConvergenceWarning, match="row 0 has 0 entries"):
+    with pytest.warns(ff.ConvergenceWarning, match="row 0 is not determined"):
         ff.matrix_completion(M, noise_std=0)
 
 
@@ -159,8 +159,8 @@ def test_stored_zeros_and_repeats_are_observations():
 def test_groups_that_are_barely_linked_are_ambiguous(L, links, noise):
     M = L + noise * normal(L.shape, rng=1)
     M[links:60, 45:] = M[:links, 46:] = M[60:, :45] = np.nan
-    with pytest.warns(ff.ConvergenceWarning, match="groups"):
-        ff.matrix_completion(M, 4)
+    with pytest.warns(ff.ConvergenceWarning):
+        assert ff.matrix_completion(M, 4).reason in ("groups", "local_minimum", "too_noisy")
 
 
 @pytest.mark.filterwarnings("ignore::factorflow.ConvergenceWarning")

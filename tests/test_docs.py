@@ -80,6 +80,7 @@ def run(tmp_path, monkeypatch, capsys):
         ("clicks", r"3\d% of the first ten"),
         ("photograph", r"converged .* error \d\.\de-1\d"),
         ("ratings", r"RMSE 0\.86"),
+        ("tracks", r"converged(.|\n)* right to [01]\.\d pixels"),
         ("transmission_matrix", "400 of 400 converged"),
     ],
 )

@@ -1,7 +1,6 @@
 // Matrix completion, its error bars and its new rows.
-#include "problems/completion/completion.hpp"
-
 #include "bindings/matrices.hpp"
+#include "problems/completion/complete.hpp"
 #include "problems/completion/sampled_gradient.hpp"
 
 namespace ff {
@@ -9,86 +8,97 @@ namespace {
 
 using namespace py::literals;
 
-py::dict to_dict(Side& side) {
-  const auto held = [](Matrix& m) {
-    const Index rows = m.rows(), cols = m.cols();
-    return surrender(std::move(m), rows * cols).reshape({cols, rows});
+// Shows a vector, or a matrix with a row for each of its columns, as an array that keeps the struct
+// alive. Assigning copies.
+template <class Owner, class Base, class Values>
+void def_array(py::class_<Owner>& owner, const char* name, Values Base::* member) {
+  using T = Values::Scalar;
+  constexpr bool kIsVector = Values::ColsAtCompileTime == 1;
+  const auto get = [member](const Owner& self) {
+    const Values& values = self.*member;
+    std::vector<Index> shape{values.rows()};
+    if (!kIsVector) shape.insert(shape.begin(), values.cols());
+    return Array<T>(shape, values.data(), py::cast(&self, py::return_value_policy::reference));
   };
-  return py::dict("uses_offset"_a = side.uses_offset, "means"_a = held(side.means),
-                  "covariances"_a = held(side.covariances), "weights"_a = to_array(side.weights),
-                  "prior_mean"_a = to_array(side.prior_mean),
-                  "prior_covariance"_a = to_array(side.prior_covariance));
+  const auto set = [member](Owner& self, const Array<T>& array) {
+    if (array.ndim() != (kIsVector ? 1 : 2)) throw py::value_error("wrong number of axes");
+    self.*member =
+        Values::Map(array.data(), array.shape(array.ndim() - 1), kIsVector ? 1 : array.shape(0));
+  };
+  owner.def_property(name, get, set);
 }
 
-Side side_of(const py::object& beliefs) {
-  Side side;
-  side.uses_offset = beliefs.attr("uses_offset").cast<bool>();
-  side.means = to_matrix(beliefs.attr("means").cast<Doubles>());
-  side.covariances = to_matrix(beliefs.attr("covariances").cast<Doubles>());
-  side.weights = to_vector(beliefs.attr("weights").cast<Doubles>());
-  side.prior_mean = to_vector(beliefs.attr("prior_mean").cast<Doubles>());
-  side.prior_covariance = to_matrix(beliefs.attr("prior_covariance").cast<Doubles>());
-  return side;
-}
+// The places of the entries that were fitted, by row, and of those that were set aside.
+struct Cells {
+  Array<std::int64_t> starts;
+  Array<std::int32_t> columns;
+  Array<Index> rejected_rows;
+  Array<Index> rejected_cols;
 
-Layout layout_of(const Side& rows, const Side& cols, Index parts) {
-  const bool has_offset = rows.uses_offset || cols.uses_offset;
-  return {cols.means.rows() / parts - has_offset, parts, has_offset};
-}
+  Cells(Lines& rows, const std::vector<WildCell>& rejected)
+      : rejected_rows(std::ssize(rejected)), rejected_cols(std::ssize(rejected)) {
+    const Index entries = rows.entries();
+    starts = surrender(std::move(rows.starts), rows.count + 1);
+    columns = surrender(std::move(rows.others), entries);
+    for (Index k = 0; k < std::ssize(rejected); ++k) {
+      rejected_rows.mutable_at(k) = rejected[k].row;
+      rejected_cols.mutable_at(k) = rejected[k].col;
+    }
+  }
+};
 
-py::tuple pattern_of(Lines& rows) {
-  const Index count = rows.count, entries = rows.entries();
-  return py::make_tuple(surrender(std::move(rows.starts), count + 1),
-                        surrender(std::move(rows.others), entries));
-}
+struct Completed {
+  MatrixResult result;
+  Beliefs beliefs;
+  Cells cells;
+};
 
-py::dict complete_matrix(const Observations& observations, MatrixRequest request,
-                         const Settings& settings) {
+struct FoldedIn {
+  Factors factors;
+  FittedSide rows;
+  double residual;
+  Cells cells;
+};
+
+Completed complete_matrix(const Observations& observations, MatrixRequest request,
+                          const Settings& settings) {
   Session session(settings);
   request.controls = session.controls();
   Samples samples;
-  CompletionResult result;
+  CompletionResult found;
   session.run(40 * observations.count(), [&] {
     samples = observations.collect();
-    result = complete(samples, request);
+    found = complete(samples, request);
   });
-  py::dict answer("result"_a = MatrixResult(std::move(result)));
-  answer["rows"] = to_dict(result.rows);
-  answer["cols"] = to_dict(result.cols);
-  answer["beliefs"] =
-      py::dict("noise"_a = result.stored_noise, "unseen_variance"_a = result.unseen_variance,
-               "scale"_a = to_array(result.scale), "centre"_a = to_array(result.centre));
-  answer["seen"] = pattern_of(samples.rows);
-  return answer;
+  return {{std::move(found.report), std::move(found.factors), found.noise},
+          std::move(found.beliefs),
+          Cells(samples.rows, found.rejected)};
 }
 
-// Beliefs about new rows, with the columns held fixed; their pattern; and their relative misfit.
-py::tuple fold_in(const Observations& observations, const py::object& beliefs,
-                  bool with_covariances, const Settings& settings) {
-  Side rows = side_of(beliefs.attr("rows")), cols = side_of(beliefs.attr("cols"));
-  rows.keeps_covariances = with_covariances;
-  const Vector scale = to_vector(beliefs.attr("scale").cast<Doubles>());
-  const Matrix centre = to_matrix(beliefs.attr("centre").cast<Doubles>());
-  const double noise = beliefs.attr("noise").cast<double>();
+FoldedIn fold_rows_in(const Observations& observations, const Beliefs& beliefs,
+                      const Factors& columns, const Settings& settings) {
   Samples samples;
-  double residual = 0;
+  NewRows found;
   Session(settings).run(40 * observations.count(), [&] {
     samples = observations.collect();
-    residual = regress_new_rows(samples, layout_of(rows, cols, centre.rows()), rows, cols, scale,
-                                centre, noise);
+    found = fold_in(samples, beliefs, columns);
   });
-  return py::make_tuple(to_dict(rows), pattern_of(samples.rows), residual);
+  return {std::move(found.factors), std::move(found.beliefs), found.residual,
+          Cells(samples.rows, found.rejected)};
 }
 
-Doubles variances(const py::object& row_beliefs, const py::object& col_beliefs, Index parts,
-                  const Array<Index>& i, const Array<Index>& j, const Settings& settings) {
-  const Side rows = side_of(row_beliefs), cols = side_of(col_beliefs);
-  Vector result(i.size());
-  Session(settings).run(100.0 * i.size(), [&] {
-    entry_variances(layout_of(rows, cols, parts), rows, cols, i.data(), j.data(), result.size(),
-                    result.data());
-  });
-  return to_array(std::move(result));
+ErrorBars error_bars_at(const Beliefs& beliefs, const Array<Index>& rows, const Array<Index>& cols,
+                        const Settings& settings) {
+  ErrorBars bars;
+  Session(settings).run(100.0 * rows.size(),
+                        [&] { bars = error_bars(beliefs, rows.data(), cols.data(), rows.size()); });
+  return bars;
+}
+
+Beliefs around(const Factors& factors, double noise_std, double share, const Settings& settings) {
+  Beliefs beliefs;
+  Session(settings).run(0, [&] { beliefs = beliefs_around(factors, noise_std, share); });
+  return beliefs;
 }
 
 Doubles gradient_at(const Doubles& u, const Doubles& v, const Array<std::int64_t>& starts,
@@ -97,20 +107,84 @@ Doubles gradient_at(const Doubles& u, const Doubles& v, const Array<std::int64_t
   const SparseRows entries{starts.data(), columns.data(), values.data(), starts.size() - 1,
                            values.dtype().kind() == 'c'};
   const Storage storage = storage_of(values);
-  const Matrix own = to_matrix(u), other = to_matrix(v);
+  const Matrix own = to_matrix(u);
+  const Matrix other = to_matrix(v);
   Matrix gradient;
   Session(settings).run(16.0 * values.size(),
                         [&] { sampled_gradient(entries, storage, own, other, false, gradient); });
   return to_array(gradient);
 }
 
+void bind_beliefs(py::module_& module) {
+  py::class_<FittedSide> side(module, "Side");
+  side.def_readwrite("uses_offset", &FittedSide::uses_offset)
+      .def_readwrite("draws_are_responses", &FittedSide::draws_are_responses)
+      .def_readwrite("stranger_scale", &FittedSide::stranger_scale)
+      .def_readwrite("stranger_variance", &FittedSide::stranger_variance)
+      .def_readwrite("has_own_centre", &FittedSide::has_own_centre)
+      .def_readwrite("has_own_scale", &FittedSide::has_own_scale)
+      .def_readwrite("has_own_inflation", &FittedSide::has_own_inflation)
+      .def_property(
+          "level_mean", [](const FittedSide& self) { return self.levels.mean; },
+          [](FittedSide& self, double value) { self.levels.mean = value; })
+      .def_property(
+          "level_spread", [](const FittedSide& self) { return self.levels.spread; },
+          [](FittedSide& self, double value) { self.levels.spread = value; });
+  def_array(side, "means", &FittedSide::means);
+  def_array(side, "covariances", &FittedSide::covariances);
+  def_array(side, "weights", &FittedSide::weights);
+  def_array(side, "prior_mean", &FittedSide::prior_mean);
+  def_array(side, "prior_covariance", &FittedSide::prior_covariance);
+  def_array(side, "counts", &FittedSide::counts);
+  def_array(side, "scale", &FittedSide::scale);
+  def_array(side, "centre", &FittedSide::centre);
+  def_array(side, "inflation", &FittedSide::inflation);
+  def_array(side, "extra_variance", &FittedSide::extra_variance);
+  def_array(side, "draws", &FittedSide::draws);
+  def_array(side, "stranger_centre", &FittedSide::stranger_centre);
+  def_array(side, "starts", &FittedSide::starts);
+  def_array(side, "others", &FittedSide::others);
+
+  py::class_<Fences> fences(module, "Fences");
+  def_array(fences, "centre", &Fences::centre);
+  def_array(fences, "radius", &Fences::radius);
+
+  py::class_<Beliefs>(module, "Beliefs")
+      .def(py::init<>())
+      .def_readonly("rows", &Beliefs::rows)
+      .def_readonly("cols", &Beliefs::cols)
+      .def_readonly("fences", &Beliefs::fences)
+      .def_readwrite("noise", &Beliefs::noise)
+      .def_readwrite("unseen_variance", &Beliefs::unseen_variance);
+  py::class_<ErrorBars>(module, "ErrorBars")
+      .def_property_readonly("estimate", array_view(&ErrorBars::estimate))
+      .def_property_readonly("measurement", array_view(&ErrorBars::measurement));
+}
+
 }  // namespace
 
 void bind_completion(py::module_& module) {
-  module.def("complete", complete_matrix);
-  module.def("fold_in", fold_in);
-  module.def("variances", variances);
-  module.def("sampled_gradient", gradient_at);
+  bind_beliefs(module);
+  py::class_<Cells>(module, "Cells")
+      .def_readonly("starts", &Cells::starts)
+      .def_readonly("columns", &Cells::columns)
+      .def_readonly("rejected_rows", &Cells::rejected_rows)
+      .def_readonly("rejected_cols", &Cells::rejected_cols);
+  py::class_<Completed>(module, "Completed")
+      .def_readonly("result", &Completed::result)
+      .def_readonly("beliefs", &Completed::beliefs)
+      .def_readonly("cells", &Completed::cells);
+  py::class_<FoldedIn>(module, "FoldedIn")
+      .def_readonly("factors", &FoldedIn::factors)
+      .def_readonly("rows", &FoldedIn::rows)
+      .def_readonly("residual", &FoldedIn::residual)
+      .def_readonly("cells", &FoldedIn::cells);
+  module.def("complete", complete_matrix, "observations"_a, "request"_a, "settings"_a);
+  module.def("fold_in", fold_rows_in, "observations"_a, "beliefs"_a, "columns"_a, "settings"_a);
+  module.def("error_bars", error_bars_at, "beliefs"_a, "rows"_a, "cols"_a, "settings"_a);
+  module.def("beliefs_around", around, "factors"_a, "noise_std"_a, "share"_a, "settings"_a);
+  module.def("sampled_gradient", gradient_at, "own"_a, "other"_a, "starts"_a, "columns"_a,
+             "values"_a, "settings"_a);
 }
 
 }  // namespace ff

@@ -110,6 +110,44 @@ void Samples::rescale(const Vector& factor, const Matrix& shift) {
   });
 }
 
+Vector Lines::counts() const {
+  return Vector::NullaryExpr(count, [&](Index line) { return double(entries_of(line)); });
+}
+
+void Samples::remove(const std::function<bool(Index, Index, double)>& is_unwanted) {
+  for (Lines* lines : {&rows, &cols}) {
+    const auto compact = [&](auto* values) {
+      const Index parts = lines->parts();
+      Index kept = 0;
+      for (Index line = 0, e = 0; line < lines->count; ++line) {
+        for (; e < lines->starts[line + 1]; ++e) {
+          const Index other = lines->others[e];
+          const bool by_row = lines == &rows;
+          if (is_unwanted(by_row ? line : other, by_row ? other : line, values[e * parts]))
+            continue;
+          lines->others[kept] = other;
+          for (Index k = 0; k < parts; ++k) values[kept * parts + k] = values[e * parts + k];
+          ++kept;
+        }
+        lines->starts[line + 1] = kept;
+        if (line % 256 == 0) checkpoint();
+      }
+    };
+    if (lines->storage == kFloat32) {
+      compact(reinterpret_cast<float*>(lines->values.data()));
+    } else {
+      compact(reinterpret_cast<double*>(lines->values.data()));
+    }
+  }
+}
+
+Samples Samples::copy() const {
+  const auto copy_of = [](const Lines& l) {
+    return Lines{l.count, l.storage, l.complex, l.starts.copy(), l.others.copy(), l.values.copy()};
+  };
+  return {copy_of(rows), copy_of(cols)};
+}
+
 Samples collect_samples(const Triplets& t) {
   Samples samples =
       t.storage == kFloat32

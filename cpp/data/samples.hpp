@@ -21,6 +21,7 @@ struct Lines {
 
   Index entries() const { return starts[count]; }
   Index entries_of(Index line) const { return starts[line + 1] - starts[line]; }
+  Vector counts() const;  // of each line's entries
   Index parts() const { return complex ? 2 : 1; }
   SparseRows view(Range range) const {
     return {starts.data() + range.begin, others.data(), values.data(), range.size(), complex};
@@ -66,6 +67,10 @@ struct Samples {
 
   // value = value * factor[column] - shift(part, column).
   void rescale(const Vector& factor, const Matrix& shift);
+  void transpose() { std::swap(rows, cols); }
+  // Of the entries for which is_unwanted(row, column, real part) holds.
+  void remove(const std::function<bool(Index, Index, double)>& is_unwanted);
+  Samples copy() const;
 };
 
 // Entries in any order. NaN is skipped.

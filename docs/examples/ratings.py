@@ -19,9 +19,9 @@ def main() -> None:
     fit = ff.matrix_completion(ff.Entries(train.userId, train.movieId, train.rating))
     print(f"{fit} in {time.perf_counter() - start:.2f} s")
 
-    value, std = fit.predict(test.userId, test.movieId, return_std=True)
-    miss = value - test.rating.to_numpy()
-    covered = np.mean(abs(miss) <= 1.645 * np.hypot(std, fit.noise_std))
+    miss = fit.predict(test.userId, test.movieId) - test.rating.to_numpy()
+    low, high = fit.interval(test.userId, test.movieId, 0.9)
+    covered = test.rating.between(low, high).mean()
     print(f"RMSE {np.sqrt(np.mean(miss**2)):.3f}; 90% intervals cover {covered:.1%}")
 
     # Someone new, who likes the first Star Wars films and not Titanic.

@@ -10,9 +10,15 @@ import numpy.typing
 
 __all__: list[str] = [
     "Algorithm",
+    "Beliefs",
     "Bounds",
+    "Cells",
     "ClickPattern",
+    "Completed",
+    "ErrorBars",
     "Factors",
+    "Fences",
+    "FoldedIn",
     "Fourier",
     "ImplicitAnswer",
     "Loss",
@@ -29,14 +35,17 @@ __all__: list[str] = [
     "SensingResult",
     "SetAside",
     "Settings",
+    "Side",
     "Start",
     "Status",
     "SweepResult",
     "approximate",
     "available_threads",
+    "beliefs_around",
     "complete",
     "deconvolve",
     "dense",
+    "error_bars",
     "evident_bounds",
     "external",
     "first_row_is_full",
@@ -68,7 +77,6 @@ __all__: list[str] = [
     "top",
     "trim",
     "truncated_gradient",
-    "variances",
 ]
 
 class Settings:
@@ -336,6 +344,154 @@ class SensingResult(MatrixResult):
     @property
     def share(self) -> float: ...
 
+class Side:
+    draws_are_responses: bool
+    has_own_centre: bool
+    has_own_inflation: bool
+    has_own_scale: bool
+    uses_offset: bool
+    @property
+    def centre(self) -> numpy.typing.NDArray[numpy.float64]: ...
+    @centre.setter
+    def centre(self, arg1: typing.Annotated[numpy.typing.ArrayLike, numpy.float64]) -> None: ...
+    @property
+    def counts(self) -> numpy.typing.NDArray[numpy.float64]: ...
+    @counts.setter
+    def counts(self, arg1: typing.Annotated[numpy.typing.ArrayLike, numpy.float64]) -> None: ...
+    @property
+    def covariances(self) -> numpy.typing.NDArray[numpy.float64]: ...
+    @covariances.setter
+    def covariances(
+        self, arg1: typing.Annotated[numpy.typing.ArrayLike, numpy.float64]
+    ) -> None: ...
+    @property
+    def draws(self) -> numpy.typing.NDArray[numpy.float64]: ...
+    @draws.setter
+    def draws(self, arg1: typing.Annotated[numpy.typing.ArrayLike, numpy.float64]) -> None: ...
+    @property
+    def extra_variance(self) -> numpy.typing.NDArray[numpy.float64]: ...
+    @extra_variance.setter
+    def extra_variance(
+        self, arg1: typing.Annotated[numpy.typing.ArrayLike, numpy.float64]
+    ) -> None: ...
+    @property
+    def inflation(self) -> numpy.typing.NDArray[numpy.float64]: ...
+    @inflation.setter
+    def inflation(self, arg1: typing.Annotated[numpy.typing.ArrayLike, numpy.float64]) -> None: ...
+    @property
+    def level_mean(self) -> float: ...
+    @level_mean.setter
+    def level_mean(self, arg1: typing.SupportsFloat | typing.SupportsIndex) -> None: ...
+    @property
+    def level_spread(self) -> float: ...
+    @level_spread.setter
+    def level_spread(self, arg1: typing.SupportsFloat | typing.SupportsIndex) -> None: ...
+    @property
+    def means(self) -> numpy.typing.NDArray[numpy.float64]: ...
+    @means.setter
+    def means(self, arg1: typing.Annotated[numpy.typing.ArrayLike, numpy.float64]) -> None: ...
+    @property
+    def others(self) -> numpy.typing.NDArray[numpy.int32]: ...
+    @others.setter
+    def others(self, arg1: typing.Annotated[numpy.typing.ArrayLike, numpy.int32]) -> None: ...
+    @property
+    def prior_covariance(self) -> numpy.typing.NDArray[numpy.float64]: ...
+    @prior_covariance.setter
+    def prior_covariance(
+        self, arg1: typing.Annotated[numpy.typing.ArrayLike, numpy.float64]
+    ) -> None: ...
+    @property
+    def prior_mean(self) -> numpy.typing.NDArray[numpy.float64]: ...
+    @prior_mean.setter
+    def prior_mean(self, arg1: typing.Annotated[numpy.typing.ArrayLike, numpy.float64]) -> None: ...
+    @property
+    def scale(self) -> numpy.typing.NDArray[numpy.float64]: ...
+    @scale.setter
+    def scale(self, arg1: typing.Annotated[numpy.typing.ArrayLike, numpy.float64]) -> None: ...
+    @property
+    def starts(self) -> numpy.typing.NDArray[numpy.int64]: ...
+    @starts.setter
+    def starts(self, arg1: typing.Annotated[numpy.typing.ArrayLike, numpy.int64]) -> None: ...
+    @property
+    def stranger_centre(self) -> numpy.typing.NDArray[numpy.float64]: ...
+    @stranger_centre.setter
+    def stranger_centre(
+        self, arg1: typing.Annotated[numpy.typing.ArrayLike, numpy.float64]
+    ) -> None: ...
+    @property
+    def stranger_scale(self) -> float: ...
+    @stranger_scale.setter
+    def stranger_scale(self, arg0: typing.SupportsFloat | typing.SupportsIndex) -> None: ...
+    @property
+    def stranger_variance(self) -> float: ...
+    @stranger_variance.setter
+    def stranger_variance(self, arg0: typing.SupportsFloat | typing.SupportsIndex) -> None: ...
+    @property
+    def weights(self) -> numpy.typing.NDArray[numpy.float64]: ...
+    @weights.setter
+    def weights(self, arg1: typing.Annotated[numpy.typing.ArrayLike, numpy.float64]) -> None: ...
+
+class Fences:
+    @property
+    def centre(self) -> numpy.typing.NDArray[numpy.float64]: ...
+    @centre.setter
+    def centre(self, arg1: typing.Annotated[numpy.typing.ArrayLike, numpy.float64]) -> None: ...
+    @property
+    def radius(self) -> numpy.typing.NDArray[numpy.float64]: ...
+    @radius.setter
+    def radius(self, arg1: typing.Annotated[numpy.typing.ArrayLike, numpy.float64]) -> None: ...
+
+class Beliefs:
+    def __init__(self) -> None: ...
+    @property
+    def cols(self) -> Side: ...
+    @property
+    def fences(self) -> Fences: ...
+    @property
+    def noise(self) -> float: ...
+    @noise.setter
+    def noise(self, arg0: typing.SupportsFloat | typing.SupportsIndex) -> None: ...
+    @property
+    def rows(self) -> Side: ...
+    @property
+    def unseen_variance(self) -> float: ...
+    @unseen_variance.setter
+    def unseen_variance(self, arg0: typing.SupportsFloat | typing.SupportsIndex) -> None: ...
+
+class ErrorBars:
+    @property
+    def estimate(self) -> numpy.typing.NDArray[numpy.float64]: ...
+    @property
+    def measurement(self) -> numpy.typing.NDArray[numpy.float64]: ...
+
+class Cells:
+    @property
+    def columns(self) -> numpy.typing.NDArray[numpy.int32]: ...
+    @property
+    def rejected_cols(self) -> numpy.typing.NDArray[numpy.int64]: ...
+    @property
+    def rejected_rows(self) -> numpy.typing.NDArray[numpy.int64]: ...
+    @property
+    def starts(self) -> numpy.typing.NDArray[numpy.int64]: ...
+
+class Completed:
+    @property
+    def beliefs(self) -> Beliefs: ...
+    @property
+    def cells(self) -> Cells: ...
+    @property
+    def result(self) -> MatrixResult: ...
+
+class FoldedIn:
+    @property
+    def cells(self) -> Cells: ...
+    @property
+    def factors(self) -> Factors: ...
+    @property
+    def residual(self) -> float: ...
+    @property
+    def rows(self) -> Side: ...
+
 class SetAside:
     def __init__(
         self,
@@ -379,7 +535,15 @@ class NewUsers:
 
 def approximate(operand: Operand, request: MatrixRequest, settings: Settings) -> MatrixResult: ...
 def available_threads() -> int: ...
-def complete(arg0: Observations, arg1: MatrixRequest, arg2: Settings) -> dict: ...
+def beliefs_around(
+    factors: Factors,
+    noise_std: typing.SupportsFloat | typing.SupportsIndex,
+    share: typing.SupportsFloat | typing.SupportsIndex,
+    settings: Settings,
+) -> Beliefs: ...
+def complete(
+    observations: Observations, request: MatrixRequest, settings: Settings
+) -> Completed: ...
 def deconvolve(
     arg0: Operand,
     arg1: Operand,
@@ -393,6 +557,12 @@ def deconvolve(
     arg9: Settings,
 ) -> tuple: ...
 def dense(matrix: numpy.ndarray, *, may_copy: bool) -> Operand: ...
+def error_bars(
+    beliefs: Beliefs,
+    rows: typing.Annotated[numpy.typing.ArrayLike, numpy.int64],
+    cols: typing.Annotated[numpy.typing.ArrayLike, numpy.int64],
+    settings: Settings,
+) -> ErrorBars: ...
 def evident_bounds(
     data: Observations,
     aside: SetAside | None,
@@ -418,7 +588,9 @@ def fit_implicit(
     exponent: typing.SupportsFloat | typing.SupportsIndex | None,
     settings: Settings,
 ) -> ImplicitAnswer: ...
-def fold_in(arg0: Observations, arg1: typing.Any, arg2: bool, arg3: Settings) -> tuple: ...
+def fold_in(
+    observations: Observations, beliefs: Beliefs, columns: Factors, settings: Settings
+) -> FoldedIn: ...
 def fold_in_clicks(
     clicks: Observations,
     components: typing.Annotated[numpy.typing.ArrayLike, numpy.float64],
@@ -499,12 +671,12 @@ def rows_beyond(
 ) -> numpy.typing.NDArray[numpy.bool]: ...
 def sample(arg0: Observations, arg1: Settings) -> list[float]: ...
 def sampled_gradient(
-    arg0: typing.Annotated[numpy.typing.ArrayLike, numpy.float64],
-    arg1: typing.Annotated[numpy.typing.ArrayLike, numpy.float64],
-    arg2: typing.Annotated[numpy.typing.ArrayLike, numpy.int64],
-    arg3: typing.Annotated[numpy.typing.ArrayLike, numpy.int32],
-    arg4: numpy.ndarray,
-    arg5: Settings,
+    own: typing.Annotated[numpy.typing.ArrayLike, numpy.float64],
+    other: typing.Annotated[numpy.typing.ArrayLike, numpy.float64],
+    starts: typing.Annotated[numpy.typing.ArrayLike, numpy.int64],
+    columns: typing.Annotated[numpy.typing.ArrayLike, numpy.int32],
+    values: numpy.ndarray,
+    settings: Settings,
 ) -> numpy.typing.NDArray[numpy.float64]: ...
 def sampled_product(
     left: numpy.ndarray,
@@ -605,12 +777,4 @@ def truncated_gradient(
     arg2: typing.Annotated[numpy.typing.ArrayLike, numpy.float64],
     arg3: Method,
     arg4: Settings,
-) -> numpy.typing.NDArray[numpy.float64]: ...
-def variances(
-    arg0: typing.Any,
-    arg1: typing.Any,
-    arg2: typing.SupportsInt | typing.SupportsIndex,
-    arg3: typing.Annotated[numpy.typing.ArrayLike, numpy.int64],
-    arg4: typing.Annotated[numpy.typing.ArrayLike, numpy.int64],
-    arg5: Settings,
 ) -> numpy.typing.NDArray[numpy.float64]: ...

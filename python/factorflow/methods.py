@@ -34,6 +34,7 @@ __all__ = [
     "RegularizedGD",
     "ScaledGD",
     "TrustRegion",
+    "VarPro",
 ]
 
 
@@ -541,6 +542,16 @@ class ALS(Method):
     """
 
     name = "als"
+
+
+@dataclass(frozen=True)
+class VarPro(Method):
+    """Completion by damped variable projection, a second-order method for gaps in a band.
+
+    It takes Levenberg-Marquardt steps on the shorter side, with the longer one solved for.
+    """
+
+    name = "varpro"
 
 
 MethodLike: TypeAlias = str | Method

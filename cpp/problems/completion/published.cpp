@@ -4,6 +4,7 @@
 #include "operators/sparse.hpp"
 #include "problems/completion/completion.hpp"
 #include "problems/completion/sampled_gradient.hpp"
+#include "problems/completion/varpro.hpp"
 #include "problems/lowrank/factored_descent.hpp"
 #include "problems/lowrank/truncated_svd.hpp"
 
@@ -22,8 +23,8 @@ Matrix transposed(const double* numbers, Index rows, Index cols, bool complex) {
 DataTerm sampled_term(Completion& job, double share) {
   return [&job, share](const Factors& at, Factors& gradient, double& loss) {
     const Samples& samples = job.samples;
-    const Matrix left = transposed(at.left.data(), at.rows, at.rank, at.complex),
-                 right = transposed(at.right.data(), at.cols, at.rank, at.complex);
+    const Matrix left = transposed(at.left.data(), at.rows, at.rank, at.complex);
+    const Matrix right = transposed(at.right.data(), at.cols, at.rank, at.complex);
     Matrix sums;
     const double error =
         sampled_gradient(samples.rows.view(), samples.rows.storage, left, right, false, sums);
@@ -43,7 +44,10 @@ void alternate(Completion& job, const Goal& goal, Factors& factors) {
   model.noise = 1e-20;  // only so that lines with too few entries have an answer
   model.adopt(factors);
   model.squared_error = model.exact_squared_error();
-  const auto unpack = [&](const Vector& x) { return split(x, false, factors), factors; };
+  const auto unpack = [&](const Vector& x) {
+    split(x, false, factors);
+    return factors;
+  };
   const StepRule rule = [&](const Vector&, Vector& next) {
     const Misfit misfit{job.relative(model.squared_error)};
     job.monitor.count_passes(model.sweep(Spread::kNone));
@@ -56,6 +60,21 @@ void alternate(Completion& job, const Goal& goal, Factors& factors) {
   });
   unpack(x);
   if (job.request.psd) factors.make_positive(factors.rank);
+}
+
+void project(Completion& job, Factors& factors) {
+  // The misfit is then settled to well within the error bars.
+  constexpr double kLeastGain = 1e-7;
+  Variational& model = *job.model;
+  model.adopt(factors);
+  minimize_squared_error(model, job.exact_error(), kLeastGain, job.monitor,
+                         [&] { return job.report_step(); });
+  factors = model.estimate();
+  if (job.request.psd) {
+    factors.make_positive(factors.rank);
+  } else {
+    factors.balance(factors.rank);
+  }
 }
 
 }  // namespace
@@ -80,6 +99,8 @@ Factors complete_as_published(Completion& job) {
                   std::min(1.0, 1 / job.coverage.oversampling(rank))};
   if (request.method.algorithm == Algorithm::kAls) {
     alternate(job, goal, factors);
+  } else if (request.method.algorithm == Algorithm::kVarpro) {
+    project(job, factors);
   } else {
     descend_on_factors({sampled_term(job, share), request.psd, kRounding<double>, goal,
                         [&](Factors f) { return job.units.to_user(std::move(f)); }},
@@ -90,7 +111,8 @@ Factors complete_as_published(Completion& job) {
   model.adopt(factors);
   const double error = model.exact_squared_error();
   model.noise = std::max(error / samples.size() / std::max(0.1, 1 - goal.crowding), 1e-32);
-  const Matrix row_means = model.rows.means, col_means = model.cols.means;
+  const Matrix row_means = model.rows.means;
+  const Matrix col_means = model.cols.means;
   job.monitor.count_passes(1 + model.sweep(Spread::kUsual));
   model.rows.means = row_means;
   model.cols.means = col_means;

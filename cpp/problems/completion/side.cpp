@@ -6,7 +6,48 @@
 
 namespace ff {
 
+namespace {
+
 using Math = Algebra<double>;
+
+// Beside more noise than this, the rounding of covariances in single precision does not count.
+constexpr double kSingleNoise = 1e-3;
+
+// Unknowns may differ in size by many orders, so this inverts the correlations rather than the
+// covariances. Rounding can leave a variance of zero slightly negative.
+Matrix precision_of_prior(const Side& side) {
+  const Vector sizes = (side.prior_covariance.diagonal().array().abs() +
+                        1e-26 * side.prior_mean.array().square() + 1e-60)
+                           .rsqrt();
+  Matrix correlation = sizes.asDiagonal() * side.prior_covariance * sizes.asDiagonal();
+  correlation.diagonal().setOnes();
+  return sizes.asDiagonal() * Math::inverse(correlation, 1e-9) * sizes.asDiagonal();
+}
+
+}  // namespace
+
+template <class Scalar>
+MatrixOf<Scalar> pseudo_inverse(const MatrixOf<Scalar>& matrix) {
+  const Eigen::ArrayXd diagonal = matrix.diagonal().real();
+  const Vector sizes = (diagonal > 0).select(diagonal.rsqrt(), 0);
+  MatrixOf<Scalar> correlation = sizes.asDiagonal() * matrix * sizes.asDiagonal();
+  correlation.diagonal().setOnes();
+  return sizes.asDiagonal() * Algebra<Scalar>::inverse(correlation, 1e-13) * sizes.asDiagonal();
+}
+template Matrix pseudo_inverse(const Matrix&);
+template MatrixOf<Complex> pseudo_inverse(const MatrixOf<Complex>&);
+
+Matrix line_means(const Layout& layout, const Vector& factor, const Vector& offset, Index count,
+                  bool conjugate) {
+  Matrix result = Matrix::Zero(layout.size(), count);
+  with_field(layout.parts == 2, [&]<class S>(S) {
+    auto means = as_matrix<S>(result.data(), layout.size() / layout.parts, count);
+    means.topRows(layout.rank) = as_matrix<S>(factor.data(), count, layout.rank).transpose();
+    if (conjugate) means = means.conjugate();
+    if (offset.size()) means.bottomRows(1) = as_matrix<S>(offset.data(), 1, count);
+  });
+  return result;
+}
 
 Vector pack_symmetric(const Matrix& matrix) {
   Vector result(triangle(matrix.rows()));
@@ -31,7 +72,8 @@ void Side::transform(const Matrix& map, const Vector& shift) {
 }
 
 void Side::take_moments(const Lines& lines) {
-  const Index size = means.rows(), entries = covariances.rows();
+  const Index size = means.rows();
+  const Index entries = covariances.rows();
   // By line: whether it counts, and its weight in the usual covariance. A line with few entries
   // is unsure along directions that its own entries do not see, which says nothing of the others.
   Matrix shares(count(), 2);
@@ -69,6 +111,26 @@ void Side::take_moments(const Lines& lines) {
 void Side::learn_prior() {
   prior_mean = mean;
   prior_covariance = scatter + mean_covariance;
+}
+
+double Side::divergence(const Lines& lines) const {
+  double used = 0;
+  double log_volume = 0;
+  for (Index line = 0; line < count(); ++line) {
+    if (lines.entries_of(line) == 0) continue;
+    ++used;
+    log_volume += scores(kLogVolume, line);
+  }
+  const Vector shift = mean - prior_mean;
+  const Matrix moment = scatter + mean_covariance + shift.lazyProduct(shift.transpose());
+  const double log_precision = 2 * Math::root(prior_precision).diagonal().array().abs().log().sum();
+  const double each = moment.cwiseProduct(prior_precision).sum() - means.rows() - log_precision;
+  return (used * each - log_volume) / 2;
+}
+
+ChiSquares Side::misfits(const Lines& lines, double noise) const {
+  const Vector parameters = scores.row(kVariance).transpose().cwiseProduct(weights) / noise;
+  return {scores.row(kSquaredError) / noise, lines.counts() * lines.parts() - parameters};
 }
 
 Features::Features(const Layout& layout, const Side& side, const Side& reader)
@@ -117,6 +179,8 @@ void Features::write_spread(const double* covariance, double weight, T* out) con
     out[e] += weight * sources[e].sign * covariance[sources[e].index];
 }
 
+template void Features::write_spread(const double*, double, double*) const;
+
 Buffer<double> Features::table(bool weighted) const {
   const Index step = layout_.parts * stride_;
   Buffer<double> table(side_.count() * step);
@@ -127,6 +191,14 @@ Buffer<double> Features::table(bool weighted) const {
     }
   });
   return table;
+}
+
+Matrix Features::gram() const {
+  const Buffer<double> all = table(true);
+  const Matrix regressors = Matrix::Map(all.data(), stride_, side_.count() * layout_.parts)
+                                .topRows(layout_.size())
+                                .transpose();
+  return Math::inner(regressors, regressors);
 }
 
 template <class T>
@@ -142,13 +214,14 @@ Buffer<T> Features::spreads(Index stride) const {
 }
 
 void update_side(const Layout& layout, const Lines& lines, Side& side, const Side& other,
-                 double noise, Spread spread, double relaxation) {
-  const Index size = layout.size(), entries = triangle(size + 1);
+                 double noise, Spread spread, double relaxation, Matrix* gradients) {
+  const Index size = layout.size();
+  const Index entries = triangle(size + 1);
   const Features features(layout, other, side);
   const Buffer<double> table = features.table(true);
   if (spread == Spread::kOwn && other.covariances.size() == 0) spread = Spread::kUsual;
-  // Summing these is bound by the cache, and beside much noise their rounding does not count.
-  const bool single = spread == Spread::kOwn && noise > 1e-3;
+  // Summing these is bound by the cache.
+  const bool single = spread == Spread::kOwn && noise > kSingleNoise;
   const Index stride = round_up(entries, single ? 16 : 8);
   Buffer<float> single_spreads;
   Buffer<double> spreads;
@@ -161,18 +234,11 @@ void update_side(const Layout& layout, const Lines& lines, Side& side, const Sid
     features.write_spread(pack_symmetric(other.usual_covariance).data(), 1, spreads.data());
   }
 
-  // Unknowns may differ in size by many orders, so invert the correlations rather than the
-  // covariances. Rounding can leave a variance of zero slightly negative.
-  const Vector sizes = (side.prior_covariance.diagonal().array().abs() +
-                        1e-26 * side.prior_mean.array().square() + 1e-60)
-                           .rsqrt();
-  Matrix correlation = sizes.asDiagonal() * side.prior_covariance * sizes.asDiagonal();
-  correlation.diagonal().setOnes();
-  const Matrix precision =
-      sizes.asDiagonal() * Math::inverse(correlation, 1e-9) * sizes.asDiagonal();
-  const Vector packed_precision = pack_symmetric(precision),
-               pull = Math::times(precision, side.prior_mean);
+  side.prior_precision = precision_of_prior(side);
+  const Vector precision = pack_symmetric(side.prior_precision);
+  const Vector pull = Math::times(side.prior_precision, side.prior_mean);
 
+  if (gradients) gradients->resize(size, side.count());
   side.covariances.resize(triangle(size), side.keeps_covariances ? side.count() : 0);
   side.scores.resize(kScores, side.count());
   const double entry_cost =
@@ -180,13 +246,21 @@ void update_side(const Layout& layout, const Lines& lines, Side& side, const Sid
   lines.in_parallel(entry_cost, 50 + entries * (4 + size / 6.0), [&](Range range) {
     kernels().regress[lines.storage](
         lines.view(range),
-        {size, table.data(), features.stride(),
-         single ? static_cast<void*>(single_spreads.data()) : spreads.data(),
-         single ? kFloat32 : kFloat64, spread == Spread::kOwn ? stride : 0, packed_precision.data(),
-         pull.data(), noise, relaxation, &side.weights[range.begin],
-         side.means.col(range.begin).data(),
-         side.keeps_covariances ? side.covariances.col(range.begin).data() : nullptr, nullptr,
-         side.scores.col(range.begin).data()});
+        {.size = size,
+         .features = table.data(),
+         .feature_stride = features.stride(),
+         .spreads = single ? static_cast<void*>(single_spreads.data()) : spreads.data(),
+         .spread_storage = single ? kFloat32 : kFloat64,
+         .spread_stride = spread == Spread::kOwn ? stride : 0,
+         .prior_precision = precision.data(),
+         .prior_pull = pull.data(),
+         .noise = noise,
+         .relaxation = relaxation,
+         .weights = &side.weights[range.begin],
+         .means = side.means.col(range.begin).data(),
+         .covariances = side.keeps_covariances ? side.covariances.col(range.begin).data() : nullptr,
+         .gradients = gradients ? gradients->col(range.begin).data() : nullptr,
+         .scores = side.scores.col(range.begin).data()});
   });
 }
 
@@ -208,39 +282,6 @@ Vector squared_errors(const Layout& layout, const Lines& lines, const Side& side
     errors.segment(range.begin, range.size()) = tallies.row(kEnergy);
   });
   return errors;
-}
-
-void entry_variances(const Layout& layout, const Side& rows, const Side& cols, const Index* i,
-                     const Index* j, Index count, double* out) {
-  const Index size = layout.size();
-  const Features features(layout, cols, rows);
-  const Vector row_prior = pack_symmetric(rows.prior_covariance),
-               col_prior = pack_symmetric(cols.prior_covariance);
-  // A side with a single covariance shares it among its lines.
-  const auto covariance = [](const Side& side, Index line) {
-    return side.covariances.col(std::min(line, side.covariances.cols() - 1)).data();
-  };
-  parallel_ranges(count, ceil_div(kVectorGrain, 4 * triangle(size + 1)), [&](Range range) {
-    Matrix f(features.stride(), layout.parts);
-    Vector spread(triangle(size + 1)), theta = Vector::Constant(size + 1, -1);
-    for (Index k = range.begin; k < range.end; ++k) {
-      features.write(j[k] < 0 ? cols.prior_mean.data() : cols.means.col(j[k]).data(), 1, f.data());
-      features.write_spread(j[k] < 0 ? col_prior.data() : covariance(cols, j[k]), 1, spread.data());
-      theta.head(size) =
-          Vector::Map(i[k] < 0 ? rows.prior_mean.data() : rows.means.col(i[k]).data(), size);
-      const double* own = i[k] < 0 ? row_prior.data() : covariance(rows, i[k]);
-      double total = 0;
-      for (Index a = 0, e = 0; a <= size; ++a) {
-        for (Index b = 0; b <= a; ++b, ++e) {
-          const double product = f(a, 0) * f(b, 0) + (layout.parts == 2 ? f(a, 1) * f(b, 1) : 0);
-          total += (a == b ? 1 : 2) * (theta[a] * theta[b] * spread[e] +
-                                       (a < size ? own[e] * (product + spread[e]) : 0));
-        }
-      }
-      out[k] = std::max(total, 0.0);
-      if (k % 4096 == 0) checkpoint();
-    }
-  });
 }
 
 }  // namespace ff

@@ -7,11 +7,17 @@
 
 #include "data/samples.hpp"
 #include "kernels/regression.hpp"
+#include "problems/completion/noise_levels.hpp"
 
 namespace ff {
 
+// A few lines, or equal ones, say little about how far the next may stray. So a prior that is taken
+// from given factors is widened by this share of their mean square.
+constexpr double kPriorMargin = 1e-3;
+
 struct Layout {
-  Index rank = 0, parts = 1;
+  Index rank = 0;
+  Index parts = 1;
   bool has_offset = false;  // whether theta has room for one
 
   Index factor_size() const { return rank * parts; }
@@ -26,11 +32,14 @@ struct Side {
   Vector weights;                 // precision of each line's noise, relative to the common one
   Vector prior_mean;
   Matrix prior_covariance;
+  NoiseLevels levels;  // that the weights were drawn from
 
   // From the last update; the moments are over the lines that have entries.
+  Matrix prior_precision;
   Matrix scores;
   Vector mean;
-  Matrix scatter, mean_covariance;
+  Matrix scatter;
+  Matrix mean_covariance;
   Matrix usual_covariance;  // of the line that a random entry is in
 
   Index count() const { return means.cols(); }
@@ -41,6 +50,11 @@ struct Side {
   void take_moments(const Lines& lines);
   // The prior that makes the beliefs most likely.
   void learn_prior();
+
+  // From the last update: the Kullback-Leibler divergence of the beliefs from the prior, and each
+  // line's squared error against what that noise would leave.
+  double divergence(const Lines& lines) const;
+  ChiSquares misfits(const Lines& lines, double noise) const;
 };
 
 // What a line of one side is to the regressions of the other: see Regression.
@@ -58,6 +72,8 @@ class Features {
   Buffer<double> table(bool weighted) const;
   template <class T>
   Buffer<T> spreads(Index stride) const;
+  // The weighted sum of f f^T over the regressors.
+  Matrix gram() const;
 
  private:
   struct Source {
@@ -69,25 +85,32 @@ class Features {
   const Side& side_;
   bool reader_offset_;
   Index stride_;
-  std::vector<Source> lanes_, spread_;  // each for one part after another
+  // Each for one part after another.
+  std::vector<Source> lanes_;
+  std::vector<Source> spread_;
 };
 
 Vector pack_symmetric(const Matrix& matrix);
 Matrix unpack_symmetric(const double* packed, Index size);
 
+// Of a Hermitian matrix >= 0, in units of its diagonal. Rows of zeros stay so.
+template <class Scalar>
+MatrixOf<Scalar> pseudo_inverse(const MatrixOf<Scalar>& matrix);
+
+// The means of `count` lines, from a column-major factor and from offsets, which may be empty.
+Matrix line_means(const Layout& layout, const Vector& factor, const Vector& offset, Index count,
+                  bool conjugate);
+
 // How much of the other side's uncertainty a regression allows for.
 enum class Spread { kNone, kUsual, kOwn };
 
-// Updates the beliefs of `side` from its lines' entries, given those of `other`.
+// Updates the beliefs of `side` from its lines' entries, given those of `other`. See `Regression`
+// for the gradients.
 void update_side(const Layout& layout, const Lines& lines, Side& side, const Side& other,
-                 double noise, Spread spread, double relaxation = 1);
+                 double noise, Spread spread, double relaxation = 1, Matrix* gradients = nullptr);
 
 // The sum over the entries of (y - mean estimate)^2, by line of `side`.
 Vector squared_errors(const Layout& layout, const Lines& lines, const Side& side,
                       const Side& other);
-
-// Posterior variances of entries. An index of -1 stands for a new line, drawn from the prior.
-void entry_variances(const Layout& layout, const Side& rows, const Side& cols, const Index* i,
-                     const Index* j, Index count, double* out);
 
 }  // namespace ff

@@ -1,57 +1,80 @@
 // Completion from the full covariance of a table's features, put in the form of a low-rank model.
+// The records are the rows of the stored matrix.
 #include "problems/completion/completion.hpp"
 #include "problems/completion/covariance.hpp"
 
 namespace ff {
+namespace {
 
-// Once the rank is not low, and a step of the table's costs no more than a sweep.
-bool table_is_worth_a_try(const Completion& job) {
-  const double rank = job.model->layout.rank, features = job.coverage.features(),
-               seen = job.coverage.entries_in_a_record();
-  const bool is_closing_in =
-      job.relative(job.model->squared_error) < 1e-3 && job.coverage.complete_records() > 2 * rank;
-  if (is_closing_in) return false;
-  return rank >= 0.4 * features || (rank > 8 && std::pow(features - seen, 3) < seen * square(rank));
+// A rank of this share of the features has two thirds of the covariance's parameters.
+constexpr double kHighRank = 0.4;
+// Up to this rank, sweeps are too cheap to need replacing.
+constexpr double kCheapRank = 8;
+// The least noise of the table's model, over its largest variance: five digits above rounding.
+constexpr double kLeastNoise = 1e-11;
+// The misfit that a start from a nearly singular covariance is taken to have.
+constexpr double kStartNoise = 1e-6;
+
+// covariance = W W^T + noise I, and the records' factors are standard normal (Tipping and Bishop,
+// "Probabilistic principal component analysis", JRSS B 61, 1999).
+void adopt_covariance(Completion& job, const Covariance& covariance, std::optional<Index> low_rank,
+                      bool offsets) {
+  const auto spectrum = Algebra<double>::hermitian_eigen(covariance.matrix);
+  const double noise = std::max(spectrum.values.minCoeff(), kLeastNoise * spectrum.values[0]);
+  const Index rank = low_rank.value_or((spectrum.values.array() > 1.001 * noise).count());
+  const Vector variances = spectrum.values.head(rank).cwiseMax(2 * noise * low_rank.has_value());
+  const Matrix loadings =
+      spectrum.vectors.leftCols(rank) * (variances.array() - noise).sqrt().matrix().asDiagonal();
+  const Covariance::Filled filled =
+      covariance.fill(loadings * variances.cwiseInverse().asDiagonal());
+  Factors factors = Factors::of<double>(filled.scores, loadings);
+  factors.col_offset = covariance.mean;
+
+  Variational& model = job.model.emplace(job.samples, false, offsets);
+  model.noise = low_rank ? std::max(noise, kStartNoise) : noise;
+  model.adopt(factors);
+  model.squared_error = model.exact_squared_error();
+  model.error_is_exact = true;
+  job.monitor.count_passes(2);
+  if (low_rank) return;
+
+  Side& records = model.rows;
+  records.prior_mean.setZero();
+  records.prior_covariance.setIdentity();
+  if (offsets) records.prior_covariance(rank, rank) = 1e-12 * noise;
+  // By the law of total variance, what the means leave of the prior is the usual covariance.
+  const Matrix left = Algebra<double>::root(records.prior_covariance - records.scatter);
+  records.covariances = pack_symmetric(Algebra<double>::times(left, Matrix(left.transpose())));
+  model.cols.covariances.setZero(records.covariances.rows(), 1);
+  job.record_sizes = {filled.squared_distances, filled.counts};
+  job.is_table = true;
 }
 
-bool complete_as_table(Completion& job, std::optional<Index> suspected_rank) {
+}  // namespace
+
+// Once the rank is not low, or a step of the table's costs no more than a sweep.
+bool table_is_worth_a_try(const Completion& job) {
+  const double rank = job.unknowns();
+  const double features = job.coverage.features();
+  const double seen = job.coverage.entries_in_a_record();
+  if (job.model->is_near_rounding()) return false;
+  return rank >= kHighRank * features ||
+         (rank > kCheapRank + 1 && std::pow(features - seen, 3) < seen * square(rank));
+}
+
+bool complete_as_table(Completion& job, TableChoice choice) {
   const MatrixRequest& request = job.request;
-  const Samples& samples = job.samples;
-  const bool wide = samples.cols.count > samples.rows.count,
-             offsets = request.offsets.value_or(true);
-  if (request.rank || request.noise || request.psd || request.offsets == true ||
-      (wide && job.units.by_column))
-    return false;
-  const Lines &records = wide ? samples.cols : samples.rows,
-              &features = wide ? samples.rows : samples.cols;
-  std::optional<Covariance> found = Covariance::of(records, features.count, offsets);
-  if (!found || !found->fit(job.monitor, suspected_rank)) return false;
-
-  // covariance = W W^T + noise I, and the records' factors are standard normal.
-  const auto spectrum = Algebra<double>::hermitian_eigen(found->matrix);
-  const double noise = std::max(spectrum.values.minCoeff(), 1e-11 * spectrum.values[0]);
-  const Index rank = (spectrum.values.array() > 1.001 * noise).count();
-  const Matrix loadings = spectrum.vectors.leftCols(rank) *
-                          (spectrum.values.head(rank).array() - noise).sqrt().matrix().asDiagonal(),
-               scores = Matrix::Zero(records.count, rank);
-  Factors start =
-      wide ? Factors::of<double>(loadings, scores) : Factors::of<double>(scores, loadings);
-  (wide ? start.row_offset : start.col_offset) = found->mean;
-
-  Variational& model = job.model.emplace(samples, offsets && wide, offsets);
-  model.noise = noise;
-  model.adopt(start);
-  Side &of_records = wide ? model.cols : model.rows, &of_features = wide ? model.rows : model.cols;
-  model.rows.keeps_covariances = wide;  // The fit can find a row's again from its pattern.
-  of_records.prior_covariance.setIdentity();
-  if (offsets) of_records.prior_covariance(rank, rank) = 1e-12 * noise;
-  // The second solve removes the rounding of the first.
-  for (int solve = 0; solve < 2; ++solve)
-    update_side(model.layout, records, of_records, of_features, noise, Spread::kNone);
-  of_features.covariances.setZero(of_records.covariances.rows(), features.count);
-  model.squared_error = model.exact_squared_error();
-  model.error_is_exact = job.is_table = true;
-  job.monitor.count_passes(3);
+  if (request.rank || request.noise || request.psd || request.offsets == true) return false;
+  const bool offsets = request.offsets.value_or(true);
+  std::optional<Covariance> covariance =
+      Covariance::of(job.samples.rows, job.samples.cols.count, offsets);
+  if (!covariance) return false;
+  const bool may_decline = choice == TableChoice::kUnlessLowRank;
+  const std::optional<Index> exact_rank = covariance->fit(job.monitor, may_decline);
+  if (may_decline && !exact_rank && covariance->is_of_factors_and_noise()) return false;
+  adopt_covariance(job, *covariance, exact_rank, offsets);
+  // No further component is needed.
+  job.noise_at_last_loss = std::numeric_limits<double>::min();
   return true;
 }
 

@@ -31,33 +31,48 @@ MatrixOf<Scalar> as_hermitian(const Matrix& m, Index rank) {
   }
 }
 
-// Shrinks the log of each line's noise towards the common one, by the share of their spread that
-// chance explains.
-Vector likely_weights(const Side& side, const Lines& lines, double noise) {
-  Vector levels = Vector::Zero(side.count()), trust = levels;
-  for (Index line = 0; line < side.count(); ++line) {
-    const double spare = lines.entries_of(line) * lines.parts() -
-                         side.scores(kVariance, line) * side.weights[line] / noise;
-    if (spare < 3) continue;
-    levels[line] =
-        std::log(std::max(side.scores(kSquaredError, line) / spare / noise, 1e-8)) + 1 / spare;
-    trust[line] = (spare - 1) / 2;  // the inverse variance of the log of a chi-square
-  }
-  const Vector shares = trust.array() / (trust.array() + 10);
-  if ((trust.array() > 0).count() < 2) return Vector::Ones(side.count());
-  levels.array() -= shares.dot(levels) / shares.sum();
-  const double chance = (1 / (trust.array() + 10) * (trust.array() > 0).cast<double>()).sum();
-  const double spread = std::max(0.0, shares.dot(levels.cwiseAbs2()) - 1.3 * chance) / shares.sum();
-  return (-levels.array() * spread * trust.array() / (1 + spread * trust.array()))
-      .min(9)
-      .max(-14)
-      .exp();
+// The sine of the angle between a factor and the span of the others, squared, below which a change
+// of basis is due. The normal equations then keep all but so many digits.
+constexpr double kMostSkew = 1e-4;
+// The regressions find the squared error as a difference of sums, good to about this for each
+// entry.
+constexpr double kErrorRounding = 1e-14;
+// Beyond this, over-relaxation gains little on entries at random places, and loses on others.
+constexpr double kMostRelaxation = 1.6;
+// Lines with fewer entries for each unknown are too short to be like the others, and may hold this
+// share of all entries before each line's own covariance is needed.
+constexpr Index kUsualEntries = 3;
+constexpr double kFewInShortLines = 0.01;
+// The leap in the noise counts on at most this share of the entries being used up.
+constexpr double kMostUsed = 0.7;
+// Noise is uneven if some line's weight would be below this.
+constexpr double kEvenWeight = 0.8;
+
+// map C map^T, for each packed C.
+Matrix congruent_covariances(const Matrix& covariances, const Matrix& map) {
+  using Math = Algebra<double>;
+  Matrix result(triangle(map.rows()), covariances.cols());
+  parallel_ranges(result.cols(), ceil_div(kVectorGrain, 100 + map.size()), [&](Range range) {
+    for (Index line = range.begin; line < range.end; ++line) {
+      const Matrix half =
+          Math::times(map, unpack_symmetric(covariances.col(line).data(), map.cols()));
+      result.col(line) = pack_symmetric(Math::times(map, Matrix(half.transpose())));
+      if (line % 64 == 0) checkpoint();
+    }
+  });
+  return result;
+}
+
+template <class Dense>
+bool is_skewed(const Dense& root) {
+  return (root.diagonal().cwiseAbs2().array() < kMostSkew * root.rowwise().squaredNorm().array())
+      .any();
 }
 
 }  // namespace
 
 Variational::Variational(const Samples& samples, bool row_offsets, bool col_offsets)
-    : layout{0, samples.rows.parts(), row_offsets || col_offsets}, samples_(samples) {
+    : layout{0, samples.rows.parts(), row_offsets || col_offsets}, samples_(&samples) {
   rows.uses_offset = row_offsets;
   cols.uses_offset = col_offsets;
   for (auto [side, lines] : {std::pair{&rows, &samples.rows}, std::pair{&cols, &samples.cols}}) {
@@ -73,24 +88,16 @@ void Variational::adopt(const Factors& factors) {
   layout.rank = factors.rank;
   const auto fill = [&](Side& side, const Lines& lines, const Vector& factor, const Vector& offset,
                         bool conjugate) {
-    side.means = Matrix::Zero(layout.size(), lines.count);
-    with_field(factors.complex, [&]<class S>(S) {
-      auto means = as_matrix<S>(side.means.data(), layout.size() / layout.parts, lines.count);
-      means.topRows(layout.rank) =
-          as_matrix<S>(factor.data(), lines.count, layout.rank).transpose();
-      if (conjugate) means = means.conjugate();
-      if (side.uses_offset && offset.size())
-        means.bottomRows(1) = as_matrix<S>(offset.data(), 1, lines.count);
-    });
+    side.means =
+        line_means(layout, factor, side.uses_offset ? offset : Vector(), lines.count, conjugate);
     side.covariances.resize(0, 0);
     side.take_moments(lines);
     side.learn_prior();
-    // A few lines, or equal ones, say little about how far the next may stray.
     side.prior_covariance.diagonal().array() +=
-        1e-3 * (side.scatter.diagonal() + side.mean.cwiseAbs2()).array() + 1e-3 * noise;
+        kPriorMargin * ((side.scatter.diagonal() + side.mean.cwiseAbs2()).array() + noise);
   };
-  fill(rows, samples_.rows, factors.left, factors.row_offset, false);
-  fill(cols, samples_.cols, factors.right, factors.col_offset, true);
+  fill(rows, samples_->rows, factors.left, factors.row_offset, false);
+  fill(cols, samples_->cols, factors.right, factors.col_offset, true);
 }
 
 Factors Variational::estimate() const {
@@ -107,8 +114,9 @@ Factors Variational::estimate() const {
 }
 
 void Variational::grow(Index count, double share, Random& random) {
-  const Index old = layout.factor_size(), added = count * layout.parts,
-              offset = layout.size() - old;
+  const Index old = layout.factor_size();
+  const Index added = count * layout.parts;
+  const Index offset = layout.size() - old;
   Matrix map = Matrix::Zero(layout.size() + added, layout.size());
   map.topLeftCorner(old, old).setIdentity();
   map.bottomRightCorner(offset, offset).setIdentity();
@@ -143,10 +151,16 @@ Index Variational::prune_in(double floor) {
   };
   const Dense row_root = Math::root(second_moment(rows, cols));
   const Dense col_root = Math::root(second_moment(cols, rows));
-  const auto svd = Math::svd(Math::times(Dense(row_root.transpose()), col_root));
+  const Dense core = Math::times(Dense(row_root.transpose()), col_root);
+  const bool needs_new_basis = is_skewed(row_root) || is_skewed(col_root);
+  // Eigenvalues are far quicker than singular values, but resolve only half the digits.
+  const Vector squares = Math::hermitian_eigen(Math::inner(core, core)).values;
+  weakest = squares[rank - 1];
+  if (!needs_new_basis && weakest > floor + 1e-12 * squares[0]) return 0;
+  const auto svd = Math::svd(core);
   const Index kept = (svd.values.array().square() > floor).count();
   weakest = kept ? square(svd.values[kept - 1]) : INFINITY;
-  if (kept == rank) return 0;
+  if (kept == rank && !needs_new_basis) return 0;
 
   // u . w = (u^T col_root V) S^-1 (U^H row_root^T w), which the new factors share equally.
   const Vector balance = svd.values.head(kept).cwiseSqrt().cwiseInverse();
@@ -155,18 +169,27 @@ Index Variational::prune_in(double floor) {
   const Dense col_map =
       (Math::times(Dense(row_root.conjugate()), svd.left.leftCols(kept)) * balance.asDiagonal())
           .adjoint();
-  const Dense row_centre = centre(rows, cols), col_centre = centre(cols, rows);
+  const Dense row_centre = centre(rows, cols);
+  const Dense col_centre = centre(cols, rows);
   const auto apply = [&](Side& side, const Dense& factor_map, const Dense& own_centre,
                          const Dense& other_centre, bool keeps_constant) {
-    Dense map = Dense::Zero(kept + layout.has_offset, rank + layout.has_offset),
-          shift = Dense::Zero(map.rows(), 1);
+    Dense map = Dense::Zero(kept + layout.has_offset, rank + layout.has_offset);
+    Dense shift = Dense::Zero(map.rows(), 1);
     map.topLeftCorner(kept, rank) = factor_map;
     shift.topRows(kept) = -Math::times(factor_map, own_centre);
     if (layout.has_offset) {
       map.row(kept) << other_centre.transpose(), 1;
       if (!keeps_constant) shift(kept, 0) = -own_centre.cwiseProduct(other_centre).sum();
     }
-    side.transform(as_real_map<Scalar>(map), flatten(shift));
+    const Matrix real_map = as_real_map<Scalar>(map);
+    // The next sweep begins with the columns' covariances. If lines are unlike each other, the
+    // usual one in their place would be a jolt that can kill a weak component.
+    Matrix covariances;
+    if (&side == &cols && cheapest_spread() == Spread::kOwn) {
+      covariances = congruent_covariances(side.covariances, real_map);
+    }
+    side.transform(real_map, flatten(shift));
+    side.covariances = std::move(covariances);
   };
   apply(rows, row_map, row_centre, col_centre, false);
   apply(cols, col_map, col_centre, row_centre, true);
@@ -174,40 +197,68 @@ Index Variational::prune_in(double floor) {
   return rank - kept;
 }
 
+void Variational::update(Side& side, Spread spread, double relaxation, Matrix* gradients) {
+  update_side(layout, lines_of(side), side, other(side), noise, spread, relaxation, gradients);
+  side.take_moments(lines_of(side));
+}
+
+double Variational::measure(const Side& side) {
+  const double size = samples_->size();
+  squared_error = side.scores.row(kSquaredError).dot(side.weights);
+  variance = side.scores.row(kVariance).dot(side.weights);
+  error_is_exact = squared_error <= kErrorRounding * size;
+  if (error_is_exact) squared_error = exact_squared_error();
+
+  free_energy = ((squared_error + variance) / noise + size * std::log(noise)) / 2;
+  for (const Side* each : {&rows, &cols}) {
+    const Lines& lines = lines_of(*each);
+    free_energy += each->divergence(lines);
+    if (each->weights.isOnes(0)) continue;
+    free_energy -= layout.parts * lines.counts().dot(each->weights.array().log().matrix()) / 2;
+  }
+  return error_is_exact;
+}
+
 double Variational::sweep(Spread spread, double relaxation) {
-  update_side(layout, samples_.rows, rows, cols, noise, spread, relaxation);
-  rows.take_moments(samples_.rows);
-  update_side(layout, samples_.cols, cols, rows, noise, spread, relaxation);
-  cols.take_moments(samples_.cols);
-  squared_error = cols.scores.row(kSquaredError).dot(cols.weights);
-  variance = cols.scores.row(kVariance).dot(cols.weights);
+  update(rows, spread, relaxation);
+  update(cols, spread, relaxation);
   change = rows.scores.row(kChange).dot(rows.weights) + cols.scores.row(kChange).dot(cols.weights);
-  // The regressions find the error as a difference of sums, good to about this.
-  error_is_exact = squared_error <= 1e-14 * samples_.size();
-  if (!error_is_exact) return 2;
-  squared_error = exact_squared_error();
-  return 3;
+  return 2 + measure(cols);
+}
+
+// The rows' covariances, which take the most room, follow from the rest.
+Variational::Mark Variational::mark() const { return {cols, rows.means, squared_error}; }
+
+double Variational::return_to(const Mark& mark, double safe_noise) {
+  cols = mark.cols;
+  rows.means = mark.row_means;
+  noise = safe_noise;
+  update(rows, Spread::kOwn);
+  update(cols, Spread::kOwn, 0);
+  change = INFINITY;
+  return 2 + measure(cols);
 }
 
 // A sweep is block Gauss-Seidel on two blocks, so Young's formula applies. The cosine between the
 // blocks is that of two random subspaces holding these shares of the entries.
 double Variational::best_relaxation() const {
-  const double each = layout.size() / samples_.size();
-  const double a = std::min(0.5, each * samples_.rows.count),
-               b = std::min(0.5, each * samples_.cols.count);
+  const double each = layout.size() / samples_->size();
+  const double a = std::min(0.5, each * rows.count());
+  const double b = std::min(0.5, each * cols.count());
   const double cosine = std::sqrt(a * (1 - b)) + std::sqrt(b * (1 - a));
-  return std::min(1.6, 2 / (1 + std::sqrt(std::max(0.0, 1 - square(cosine)))));
+  return std::min(kMostRelaxation, 2 / (1 + std::sqrt(std::max(0.0, 1 - square(cosine)))));
 }
 
 Spread Variational::cheapest_spread() const {
-  Index thin = 0;  // entries in lines too short to be like the others
-  for (const Lines* lines : {&samples_.rows, &samples_.cols}) {
+  Index in_short_lines = 0;
+  for (const Lines* lines : {&samples_->rows, &samples_->cols}) {
     for (Index line = 0; line < lines->count; ++line) {
-      if (lines->entries_of(line) * layout.parts < 3 * layout.size())
-        thin += lines->entries_of(line);
+      const Index count = lines->entries_of(line);
+      if (count * layout.parts < kUsualEntries * layout.size()) in_short_lines += count;
     }
   }
-  return thin > 0.01 * samples_.rows.entries() ? Spread::kOwn : Spread::kUsual;
+  return in_short_lines > kFewInShortLines * samples_->rows.entries() ? Spread::kOwn
+                                                                      : Spread::kUsual;
 }
 
 void Variational::learn_priors() {
@@ -215,31 +266,43 @@ void Variational::learn_priors() {
   cols.learn_prior();
 }
 
-// The fixed point has noise = (squared error + variance) / size, where the variance is itself the
-// noise times a number of parameters. Solving for it gets there far sooner than iterating would.
+double Variational::expected_noise() const { return (squared_error + variance) / samples_->size(); }
+
+// The variance in the expected noise is itself the noise times a number of parameters. Solving for
+// the fixed point gets there far sooner than iterating would.
 double Variational::likely_noise() const {
-  const double parameters = std::min(variance / noise, 0.7 * samples_.size());
-  return (squared_error + variance - parameters * noise) / (samples_.size() - parameters);
+  const double used = std::min(parameters(), kMostUsed * samples_->size());
+  return (squared_error + variance - used * noise) / (samples_->size() - used);
 }
 
-void Variational::learn_weights(bool of_rows_too) {
+void Variational::learn_weights(Side& side) {
+  const ChiSquares misfits = side.misfits(lines_of(side), noise);
+  side.levels = NoiseLevels::among(misfits);
   // Both sides see the same misfits, so each goes half the way.
-  if (of_rows_too)
-    rows.weights =
-        rows.weights.cwiseProduct(likely_weights(rows, samples_.rows, noise)).cwiseSqrt();
-  cols.weights = cols.weights.cwiseProduct(likely_weights(cols, samples_.cols, noise)).cwiseSqrt();
+  side.weights = side.weights.cwiseProduct(side.levels.weights(misfits)).cwiseSqrt();
 }
 
 bool Variational::has_uneven_noise() const {
-  for (auto [side, lines] : {std::pair{&rows, &samples_.rows}, std::pair{&cols, &samples_.cols}}) {
-    if (likely_weights(*side, *lines, noise).minCoeff() < 0.8) return true;
-    for (Index line = 0; line < side->count(); ++line) {
-      const double count = lines->entries_of(line) * layout.parts;
-      if (side->scores(kSquaredError, line) > noise * (count + 8 * std::sqrt(count) + 16))
-        return true;
-    }
+  for (const Side* side : {&rows, &cols}) {
+    const ChiSquares misfits = side->misfits(lines_of(*side), noise);
+    if (NoiseLevels::among(misfits).weights(misfits).minCoeff() < kEvenWeight) return true;
+    // A chi-square exceeds this with a chance below exp(-8) (Laurent and Massart, Ann. Statist.
+    // 28).
+    const Eigen::ArrayXd counts = lines_of(*side).counts() * layout.parts;
+    if ((misfits.sums.array() > counts + 8 * counts.sqrt() + 16).any()) return true;
   }
   return false;
+}
+
+double Variational::mean_variance() const {
+  double total = 0;
+  for (const Side* side : {&rows, &cols}) {
+    Side unweighted = other(*side);
+    unweighted.weights.setOnes();
+    const Matrix gram = Features(layout, unweighted, *side).gram();
+    total += gram.cwiseProduct(side->mean_covariance).sum() / unweighted.count();
+  }
+  return total;
 }
 
 }  // namespace ff

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from statistics import NormalDist
 from typing import Any, Literal, Self, overload
 
 import numpy as np
@@ -17,7 +18,7 @@ from .._inputs.labels import Labels
 from .._inputs.table import Table, read_new_rows
 from .bounds import Bounds
 from .fit import Fit
-from .posterior import Beliefs, Pattern, Side
+from .posterior import Beliefs, Pattern, Side, check_pattern
 from .storage import require, storable
 
 
@@ -58,6 +59,7 @@ class MatrixFit(Fit):
     _bounds: Bounds | None = None
     _own_beliefs: Beliefs | None = None
     _seen: Pattern | None = None
+    _rejected: tuple[Array, Array] | None = None  # rows and columns
     _share: float = 1.0  # of the entries that were fitted, if there are no beliefs of its own
 
     @property
@@ -78,14 +80,22 @@ class MatrixFit(Fit):
     @property
     def col_noise_std(self) -> Floats:
         """The noise in each column, which is what matters if they are in different units."""
-        beliefs = self._beliefs
-        levels = beliefs.scale / beliefs.scale.max() / np.sqrt(beliefs.cols.weights)
+        cols = self._beliefs.cols
+        levels = cols.scale / cols.scale.max() / np.sqrt(cols.weights)
         return levels * (self.noise_std / np.sqrt(np.mean(levels**2)))  # type: ignore[no-any-return]
 
     @property
     def bounds(self) -> tuple[Floats, Floats] | None:
         """The lowest and the highest estimate that each column may have; None if all are free."""
         return None if self._bounds is None else (self._bounds.low, self._bounds.high)
+
+    @property
+    def rejected(self) -> Any:
+        """A sparse array, by position: True at the cells that `matrix_completion` found wild."""
+        import scipy.sparse as sp
+
+        places = self._rejected or (np.zeros(0, int), np.zeros(0, int))
+        return sp.csr_array((np.ones(len(places[0]), bool), places), self._axes.matrix_shape)
 
     def to_dense(self) -> Any:
         """The whole estimate, within the `bounds`.
@@ -126,8 +136,8 @@ class MatrixFit(Fit):
         -------
         values : ndarray or scalar
         std : ndarray or scalar
-            Only with `return_std`: the standard deviation of the estimate. That of a new
-            measurement is ``np.hypot(std, fit.noise_std)``.
+            Only with `return_std`: the standard deviation of the estimate. For the range of a new
+            measurement, see `interval`.
 
         Raises
         ------
@@ -142,28 +152,51 @@ class MatrixFit(Fit):
         >>> ff.low_rank_approximation(prices, 1).predict("cake", ["large", "small"]).round(6)
         array([6., 3.])
         """
-        i, j = (
-            self._places("rows", rows, self._axes.rows, 0),
-            self._places("cols", cols, self._axes.cols, 1),
-        )
-        try:
-            shape = np.broadcast_shapes(i.shape, j.shape)
-        except ValueError:
-            raise ValueError(
-                f"rows has shape {i.shape} and cols {j.shape}; expected shapes that broadcast"
-            ) from None
-        i, j = (np.broadcast_to(places, shape).ravel() for places in (i, j))
-        (left, row_offset, own_i), (right, col_offset, own_j) = self._lines(0, i), self._lines(1, j)
-        values = (
-            kernels._sampled_product(left, right, own_i, own_j, Settings())
-            + row_offset[own_i]
-            + col_offset[own_j]
-        )
+        shape, i, j = self._entries(rows, cols)
+        values = self._estimates(i, j)
         self._clip(values, i, j)
         if not return_std:
-            return values.reshape(shape)[()]  # type: ignore[no-any-return]
-        std = self._beliefs.std(i, j, self._seen).astype(values.real.dtype)
+            return values.reshape(shape)[()]
+        std = self._beliefs.error_bars(i, j).estimate.astype(values.real.dtype)
         return values.reshape(shape)[()], std.reshape(shape)[()]
+
+    def interval(self, rows: Any, cols: Any, level: float = 0.9) -> tuple[Array, Array]:
+        """The range in which a new measurement of each of these entries is expected.
+
+        It allows for the error of the estimate, and for the noise of that row and that column.
+
+        Parameters
+        ----------
+        rows, cols : label, or array_like of labels
+            As for `predict`.
+        level : float, default 0.9
+            The share of new measurements that it should hold.
+
+        Returns
+        -------
+        low, high : ndarray or scalar
+            Within the `bounds`.
+
+        Examples
+        --------
+        >>> import factorflow as ff
+        >>> U, V = ff.synthetic.low_rank(200, 100, 2)
+        >>> M = U @ V.T + 0.1 * ff.synthetic.normal((200, 100), rng=1)
+        >>> low, high = ff.matrix_completion(ff.synthetic.hide_entries(M, 0.5)).interval(3, 7)
+        >>> round(float(high - low), 1)
+        0.3
+        """
+        if np.iscomplexobj(self.left):
+            raise TypeError("the fit is complex; interval() expects real data, so use predict()")
+        if not 0 < checks.scalar("level", level) < 1:
+            raise ValueError(f"level is {level}; expected a share between 0 and 1, such as 0.9")
+        shape, i, j = self._entries(rows, cols)
+        values = self._estimates(i, j)
+        reach = -NormalDist().inv_cdf((1 - level) / 2) * self._beliefs.error_bars(i, j).measurement
+        low, high = (end.astype(values.dtype) for end in (values - reach, values + reach))
+        self._clip(low, i, j)
+        self._clip(high, i, j)
+        return low.reshape(shape)[()], high.reshape(shape)[()]
 
     def top(self, rows: Any, k: int) -> tuple[Array, Array]:
         """The columns with the highest estimates, among those that a row has not seen.
@@ -249,19 +282,45 @@ class MatrixFit(Fit):
             read_new_rows(new_rows, observed, self._axes, self.left.dtype), self._beliefs
         )
 
-    def _regress(self, table: Table, beliefs: Beliefs) -> Self:
-        found, seen, residual = _core.fold_in(table.for_core(), beliefs, False, Settings())
-        rows = Side(**found)
-        left, row_offset = beliefs.coordinates(rows, self.right, self.col_offset)
-        return self._for_rows(
-            table.axes,
-            left,
-            row_offset,
-            residual,
-            _own_beliefs=self._beliefs.for_new(rows),
-            _seen=seen,
-            _bounds=self._bounds and self._bounds.for_rows(table, None),
+    def _entries(self, rows: Any, cols: Any) -> tuple[tuple[int, ...], Array, Array]:
+        """The shape that they broadcast to, and their flat positions."""
+        i, j = (
+            self._places("rows", rows, self._axes.rows, 0),
+            self._places("cols", cols, self._axes.cols, 1),
         )
+        try:
+            shape = np.broadcast_shapes(i.shape, j.shape)
+        except ValueError:
+            raise ValueError(
+                f"rows has shape {i.shape} and cols {j.shape}; expected shapes that broadcast"
+            ) from None
+        i, j = (np.broadcast_to(places, shape).ravel() for places in (i, j))
+        return shape, i, j
+
+    def _estimates(self, i: Array, j: Array) -> Array:
+        """Before the bounds apply."""
+        (left, row_offset, own_i), (right, col_offset, own_j) = self._lines(0, i), self._lines(1, j)
+        values: Array = (
+            kernels._sampled_product(left, right, own_i, own_j, Settings())
+            + row_offset[own_i]
+            + col_offset[own_j]
+        )
+        return values
+
+    def _regress(self, table: Table, beliefs: Beliefs) -> Self:
+        found = beliefs.fold_in(table.for_core(), self.right, self.col_offset)
+        row_offset = checks.unflat(found.factors.row_offset, self.left.dtype)
+        left = checks.unflat(found.factors.left, self.left.dtype)
+        new = self._for_rows(
+            table.axes,
+            np.ascontiguousarray(left.reshape(self.rank, len(row_offset)).T),
+            row_offset,
+            found.residual,
+            _own_beliefs=self._beliefs.with_rows(Side.from_core(found.rows)),
+            _seen=(found.cells.starts, found.cells.columns),
+            _rejected=(found.cells.rejected_rows, found.cells.rejected_cols),
+        )
+        return replace(new, _bounds=self._bounds and self._bounds.for_rows(table, new._set_aside()))
 
     def _for_rows(
         self, axes: Axes, left: Array, row_offset: Array, residual: float, **more: Any
@@ -289,8 +348,12 @@ class MatrixFit(Fit):
         if bounds == "auto":
             entries = len(self._seen[1]) if self._seen else len(self.left) * len(self.right)
             rank = int(self.right.any(axis=0).sum())
-            bounds = Bounds.evident(table, None, entries, rank, self.col_noise_std)
+            bounds = Bounds.evident(table, self._set_aside(), entries, rank, self.col_noise_std)
         return replace(self, _bounds=bounds)
+
+    def _set_aside(self) -> Any:
+        """`rejected`, or None if it is empty, which spares importing SciPy."""
+        return self.rejected if self._rejected and len(self._rejected[0]) else None
 
     def _clip(self, values: Array, rows: Array, cols: Array) -> None:
         if self._bounds is not None:
@@ -343,7 +406,11 @@ class MatrixFit(Fit):
             require(dtype.kind == "f", "no bounds on complex entries")
             self._bounds.check_against(rows, cols)
         if self._own_beliefs is not None:
-            self._own_beliefs.check_against(self.left, self.right, self._seen)
+            self._own_beliefs.check_against(self.left, self.right)
+        if self._rejected is not None:
+            i, j = self._rejected
+            checks.indices("the rejected rows", checks.shaped("rejected", i, (i.size,)), rows)
+            checks.indices("the rejected columns", checks.shaped("rejected", j, i.shape), cols)
 
     def _summary(self) -> str:
         return (
@@ -381,12 +448,3 @@ class ApproximationFit(MatrixFit):
         table = read_new_rows(new_rows, observed, self._axes, self.left.dtype, samples=True)
         exact = Beliefs.around(self.left, self.right, 0.0, 1.0)
         return replace(self._regress(table, exact), _own_beliefs=None, _seen=None)
-
-
-def check_pattern(pattern: Pattern, rows: int, cols: int) -> None:
-    """That it lists entries of a matrix of that size, as the core reads them."""
-    starts, columns = pattern
-    require(starts.dtype == np.int64 and columns.dtype == np.int32, "a pattern of integers")
-    checks.indices("the pattern", checks.shaped("the pattern", starts, (rows + 1,)), 2**62)
-    checks.indices("the pattern", checks.shaped("the pattern", columns, (starts[-1],)), cols)
-    require(starts[0] == 0 and (np.diff(starts) >= 0).all(), "the pattern's rows in order")

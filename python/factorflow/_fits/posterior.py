@@ -1,9 +1,11 @@
 """The Gaussian beliefs behind a matrix fit, which give its error bars and take in new rows.
 
-They are in the core's units: the user's entry in column j is `scale[j] * (stored + centre[j])`.
+These classes only hold the core's arrays; cpp/problems/completion/beliefs.hpp says what they mean.
 """
 
-from dataclasses import dataclass, replace
+from __future__ import annotations
+
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +18,29 @@ from .storage import require, storable
 
 Pattern = tuple[Array, Array]  # where each row starts, and the columns
 
-_BATCH = 4096
+_BY_LINE = "means", "weights", "counts", "scale", "centre", "inflation", "extra_variance", "draws"
+
+
+def check_pattern(pattern: Pattern, rows: int, cols: int) -> None:
+    """That it lists entries of a matrix of that size, as the core reads them."""
+    starts, columns = pattern
+    require(starts.dtype == np.int64 and columns.dtype == np.int32, "a pattern of integers")
+    checks.indices("the pattern", checks.shaped("the pattern", starts, (rows + 1,)), 2**62)
+    checks.indices("the pattern", checks.shaped("the pattern", columns, (starts[-1],)), cols)
+    require(starts[0] == 0 and (np.diff(starts) >= 0).all(), "the pattern's rows in order")
+
+
+def core_factors(left: Array, right: Array, col_offset: Array | None = None) -> _core.Factors:
+    is_complex = np.iscomplexobj(right)
+    return _core.Factors(
+        rows=len(left),
+        cols=len(right),
+        rank=right.shape[1],
+        is_complex=is_complex,
+        left=checks.flat(left.T, is_complex),
+        right=checks.flat(right.T, is_complex),
+        col_offset=None if col_offset is None else checks.flat(col_offset, is_complex),
+    )
 
 
 @storable("side")
@@ -30,10 +54,58 @@ class Side:
     weights: Floats
     prior_mean: Floats
     prior_covariance: Floats
+    level_mean: float
+    level_spread: float
+    counts: Floats
+    scale: Floats
+    centre: Floats
+    inflation: Floats
+    extra_variance: Floats
+    draws: Floats
+    draws_are_responses: bool
+    starts: Array  # with `others`, the pattern that gives each line's covariance; or empty
+    others: Array
+    stranger_scale: float
+    stranger_centre: Floats
+    stranger_variance: float
+    has_own_centre: bool
+    has_own_scale: bool
+    has_own_inflation: bool
+
+    @classmethod
+    def from_core(cls, side: _core.Side) -> Side:
+        return cls(**{field.name: getattr(side, field.name) for field in fields(cls)})
+
+    def copy_to(self, side: _core.Side) -> None:
+        for name, value in vars(self).items():
+            setattr(side, name, value)
+
+    def only(self, lines: Array) -> Side:
+        """Those lines of this side."""
+        kept: dict[str, Any] = {name: getattr(self, name)[lines] for name in _BY_LINE}
+        if len(self.covariances) > 1:
+            kept["covariances"] = self.covariances[lines]
+        if len(self.starts):
+            lengths = self.starts[lines + 1] - self.starts[lines]
+            kept["starts"] = starts = np.r_[0, lengths.cumsum()]
+            shifts = (self.starts[lines] - starts[:-1]).repeat(lengths)
+            kept["others"] = self.others[np.arange(starts[-1]) + shifts]
+        return replace(self, **kept)
+
+    def at(self, lines: Array) -> tuple[Side, Array]:
+        """Just enough of this side for those lines, and their places in it; -1 stays."""
+        if len(lines) >= len(self.means):
+            return self, lines
+        used, places = np.unique(lines.clip(0), return_inverse=True)
+        return self.only(used), np.where(lines < 0, -1, places)
 
     def _check(self) -> None:
         count, size = self.means.shape
-        checks.shaped("weights", self.weights, (count,))
+        for name in ("weights", "counts", "scale", "inflation", "extra_variance"):
+            values = checks.shaped(name, getattr(self, name), (count,))
+            require((values >= 0).all(), f"no negative {name}")
+        require(self.weights.all() and self.scale.all(), "positive weights and scales")
+        require(self.stranger_variance >= 0 and self.level_spread >= 0, "no negative variance")
         checks.shaped("prior_mean", self.prior_mean, (size,))
         checks.shaped("prior_covariance", self.prior_covariance, (size, size))
         kept, packed = self.covariances.shape
@@ -41,16 +113,9 @@ class Side:
             kept == 0 or (kept in (1, count) and packed == size * (size + 1) // 2),
             "a covariance for each line, for all, or none",
         )
-        require((self.weights > 0).all(), "positive weights")
-
-    def at(self, lines: Array) -> tuple["Side", Array]:
-        """Just enough of this side for those lines, and their places in it; -1 stays."""
-        if len(lines) >= len(self.means):
-            return self, lines
-        covariances = self.covariances[lines] if len(self.covariances) > 1 else self.covariances
-        return replace(
-            self, means=self.means[lines], covariances=covariances, weights=self.weights[lines]
-        ), np.where(lines < 0, -1, np.arange(len(lines)))
+        require(kept or len(self.starts), "the lines' covariances or their pattern")
+        lines, drawn = self.draws.shape
+        require(lines == count and (drawn % size if size else drawn) == 0, "whole draws")
 
 
 @storable("beliefs")
@@ -60,126 +125,72 @@ class Beliefs:
     cols: Side
     noise: float
     unseen_variance: float
-    scale: Floats
-    centre: Floats
-    unexplained: Floats | None = (
-        None  # by new row: the variance that the columns cannot account for
-    )
+    fence_centre: Floats
+    fence_radius: Floats
 
     @classmethod
-    def around(cls, left: Array, right: Array, noise_std: float, share: float) -> "Beliefs":
-        """Those of least squares, for factors fitted to that share of the entries."""
-        parts = 1 + np.iscomplexobj(left)
-        sizes = [float(abs(factor).max(initial=0)) or 1.0 for factor in (left, right)]
-        factors = checks.doubles(left) / sizes[0], checks.doubles(right).conj() / sizes[1]
-        unit = sizes[0] * sizes[1]
-        noise = min(max(noise_std / unit, 1e-15), 1e15) ** 2 / parts
-
-        def side(own: Array, other: Array) -> Side:
-            means = np.ascontiguousarray(own).view(float)
-            inverse = np.linalg.pinv(other.conj().T @ other, hermitian=True) * (noise / share)
-            covariance = np.kron(inverse.real, np.eye(parts)) + np.kron(
-                inverse.imag, [[0, -1], [1, 0]] if parts == 2 else [[0]]
-            )
-            mean = means.mean(0)
-            scatter = (means - mean).T @ (means - mean) / len(means) + np.diag(
-                1e-3 * (means**2).mean(0) + 1e-30
-            )
-            return Side(
-                False,
-                means,
-                covariance[np.tril_indices(len(mean))][None],
-                np.ones(len(means)),
-                mean,
-                scatter,
-            )
-
+    def from_core(cls, beliefs: _core.Beliefs) -> Beliefs:
         return cls(
-            side(*factors),
-            side(*factors[::-1]),
-            noise,
-            0.0,
-            np.full(len(right), unit),
-            np.zeros((len(right), parts)),
+            rows=Side.from_core(beliefs.rows),
+            cols=Side.from_core(beliefs.cols),
+            noise=beliefs.noise,
+            unseen_variance=beliefs.unseen_variance,
+            fence_centre=beliefs.fences.centre,
+            fence_radius=beliefs.fences.radius,
         )
 
-    def check_against(self, left: Array, right: Array, seen: Pattern | None) -> None:
+    @classmethod
+    def around(cls, left: Array, right: Array, noise_std: float, share: float) -> Beliefs:
+        """Those of least squares, for factors fitted to that share of the entries."""
+        factors = core_factors(left, right)
+        return cls.from_core(_core.beliefs_around(factors, noise_std, share, Settings()))
+
+    def for_core(self) -> _core.Beliefs:
+        beliefs = _core.Beliefs()
+        self.rows.copy_to(beliefs.rows)
+        self.cols.copy_to(beliefs.cols)
+        beliefs.noise = self.noise
+        beliefs.unseen_variance = self.unseen_variance
+        beliefs.fences.centre = self.fence_centre
+        beliefs.fences.radius = self.fence_radius
+        return beliefs
+
+    def with_columns_times(self, factors: Floats) -> Beliefs:
+        return replace(self, cols=replace(self.cols, scale=self.cols.scale * factors))
+
+    def with_rows(self, rows: Side) -> Beliefs:
+        """Those about other rows of the same columns, whose pattern does not hold for these."""
+        cols = replace(self.cols, starts=self.cols.starts[:0], others=self.cols.others[:0])
+        return replace(self, rows=rows, cols=cols)
+
+    def error_bars(self, rows: Array, cols: Array) -> _core.ErrorBars:
+        # A side's pattern refers to all the lines of the other.
+        row_side, i = (self.rows, rows) if len(self.cols.starts) else self.rows.at(rows)
+        col_side, j = (self.cols, cols) if len(self.rows.starts) else self.cols.at(cols)
+        needed = replace(self, rows=row_side, cols=col_side)
+        return _core.error_bars(needed.for_core(), i, j, Settings())
+
+    def fold_in(self, entries: _core.Observations, right: Array, offset: Array) -> _core.FoldedIn:
+        """For a fit with that right factor and those column offsets."""
+        beliefs = self.with_rows(self.rows.only(np.zeros(0, int))).for_core()
+        return _core.fold_in(entries, beliefs, core_factors(right[:0], right, offset), Settings())
+
+    def check_against(self, left: Array, right: Array) -> None:
         """That these can be the beliefs behind those factors, for a fit read from a file."""
         parts = 1 + np.iscomplexobj(left)
         size = self.cols.means.shape[1]
         has_offset = self.rows.uses_offset or self.cols.uses_offset
         require(size % parts == 0 and size >= parts * has_offset, "whole unknowns")
-        checks.shaped("the rows' means", self.rows.means, (len(left), size))
-        checks.shaped("the columns' means", self.cols.means, (len(right), size))
-        checks.shaped("scale", self.scale, (len(right),))
-        checks.shaped("centre", self.centre, (len(right), parts))
-        if self.unexplained is not None:
-            checks.shaped("unexplained", self.unexplained, (len(left),))
-            require((self.unexplained >= 0).all(), "no negative variance")
+        for side, own, other in ((self.rows, left, right), (self.cols, right, left)):
+            checks.shaped("means", side.means, (len(own), size))
+            checks.shaped("centre", side.centre, (len(own), parts))
+            checks.shaped("stranger_centre", side.stranger_centre, (parts,))
+            require(side.starts.dtype == np.int64 and side.others.dtype == np.int32, "a pattern")
+            if side.starts.shape != (0,) or side.others.shape != (0,):
+                check_pattern((side.starts, side.others), len(own), len(other))
         require(len(self.cols.covariances), "the columns' covariances")
-        require(len(self.rows.covariances) or seen, "the rows' covariances or their pattern")
-        require(self.noise > 0 and (self.scale > 0).all(), "a positive noise and scale")
-        require(self.unseen_variance >= 0, "no negative variance")
-
-    def for_new(self, rows: Side) -> "Beliefs":
-        excess = self.noise * self.centre.shape[1] * (1 / rows.weights - 1)
-        return replace(self, rows=rows, unexplained=excess)
-
-    def std(self, rows: Array, cols: Array, seen: Pattern | None) -> Floats:
-        variance = self._variance(rows, cols, seen) + self.unseen_variance
-        if self.unexplained is not None:
-            weights = np.where(cols < 0, 1, self.cols.weights[cols])
-            variance += np.where(rows < 0, 0, self.unexplained[rows] / weights)
-        return np.sqrt(variance) * np.where(cols < 0, np.median(self.scale), self.scale[cols])
-
-    def _variance(self, rows: Array, cols: Array, seen: Pattern | None) -> Floats:
-        if len(self.rows.covariances) or seen is None:
-            (row_side, i), (col_side, j) = self.rows.at(rows), self.cols.at(cols)
-            return _core.variances(row_side, col_side, self.centre.shape[1], i, j, Settings())
-        # A row's covariance follows from its pattern. Some thousands at a time bound the memory.
-        result, order = np.empty(len(rows)), np.argsort(rows, kind="stable")
-        lines, firsts = np.unique(rows[order], return_index=True)
-        for k, part in enumerate(np.split(order, firsts[_BATCH::_BATCH]) if len(rows) else ()):
-            own = lines[k * _BATCH : (k + 1) * _BATCH]
-            places = np.where(rows[part] < 0, -1, own.searchsorted(rows[part]))
-            result[part] = self._of_rows(own.clip(0), seen)._variance(places, cols[part], None)
-        return result
-
-    def _of_rows(self, rows: Array, seen: Pattern) -> "Beliefs":
-        starts, counts = seen[0][rows], seen[0][rows + 1] - seen[0][rows]
-        owners = np.arange(len(rows)).repeat(counts)
-        cols = seen[1][np.arange(len(owners)) + (starts - counts.cumsum() + counts)[owners]]
-        zeros = self._complex(np.zeros(len(owners) * self.centre.shape[1]))
-        source = _core.Observations.listed(
-            (len(rows), len(self.scale)), owners, cols.astype(np.int64), zeros, True
-        )
-        blank = replace(self, rows=self.rows.at(rows[:0])[0])
-        found = Side(**_core.fold_in(source, blank, True, Settings())[0])
-        return replace(self, rows=replace(found, means=self.rows.means[rows]))
-
-    def _complex(self, numbers: Floats) -> Array:
-        return numbers.view(complex) if self.centre.shape[1] == 2 else numbers
-
-    def coordinates(self, rows: Side, right: Array, col_offset: Array) -> tuple[Array, Array]:
-        """The left factor and row offsets of those rows, for a fit with that right side."""
-        means, cols, scale = (
-            self._complex(rows.means),
-            self._complex(self.cols.means),
-            self.scale[:, None],
-        )
-        rank = means.shape[1] - (rows.uses_offset or self.cols.uses_offset)
-        constant = (
-            self._complex(self.centre)
-            - col_offset[:, None] / scale
-            + (cols[:, rank:] if self.cols.uses_offset else 0)
-        )
-        offset = np.full((len(cols), means.shape[1] - rank), float(rows.uses_offset))
-        basis = np.c_[right.conj(), np.full(len(cols), float(rows.uses_offset))] / scale
-        sizes = abs(basis).max(0)
-        sizes[sizes == 0] = 1
-        mapping: Any = (
-            np.linalg.lstsq(basis / sizes, np.c_[cols[:, :rank], offset, constant], rcond=None)[0]
-            / sizes[:, None]
-        )
-        found = means @ mapping[:, :-1].T + mapping[:, -1]
-        return found[:, :-1], found[:, -1]
+        require(not (len(self.rows.starts) and len(self.cols.starts)), "at most one pattern")
+        require(self.rows.draws.shape[1] in (0, self.cols.draws.shape[1]), "draws that pair up")
+        require(self.fence_radius.shape in ((0,), (len(right),)), "a fence for each column")
+        checks.shaped("the fences' centres", self.fence_centre, self.fence_radius.shape)
+        require(self.noise > 0 and self.unseen_variance >= 0, "a positive noise")

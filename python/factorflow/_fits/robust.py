@@ -1,7 +1,7 @@
 """What robust PCA returns."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self, TypeAlias
 
@@ -91,7 +91,7 @@ class RobustFit(MatrixFit):
         even = Beliefs.around(
             self.left, self.right * gain[:, None], self.noise_std / _rms(1 / gain), self._share
         )
-        return replace(even, scale=even.scale / gain)
+        return even.with_columns_times(1 / gain)
 
     def _pattern(self) -> Pattern | None:
         if not isinstance(self._data, Table):

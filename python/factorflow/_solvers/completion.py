@@ -1,5 +1,7 @@
 """A low-rank matrix from some of its entries."""
 
+from __future__ import annotations
+
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -7,10 +9,11 @@ from numpy.typing import ArrayLike
 from .. import _core, methods
 from .._base import checks
 from .._base.controls import Callback, Seed, Settings
+from .._base.docstrings import solver_docstring
 from .._fits.bounds import Bounds, BoundsLike
 from .._fits.fit import announced
 from .._fits.matrix import MatrixFit
-from .._fits.posterior import Beliefs, Side
+from .._fits.posterior import Beliefs
 from .._inputs.clicks import refuse_clicks
 from .._inputs.table import read_table
 from ..methods import MethodLike
@@ -21,9 +24,11 @@ _COMPLETION = descents(0.2) | {
     methods.ProjectedGD: {"step": 0.2},
     methods.ScaledGD: {},
     methods.ALS: {},
+    methods.VarPro: {},
 }
 
 
+@solver_docstring
 def matrix_completion(
     M: Any,
     rank: int | None = None,
@@ -44,22 +49,57 @@ def matrix_completion(
 ) -> MatrixFit:
     """Fills in a low-rank matrix from some of its entries.
 
-    Args:
-        M: An array or a DataFrame with NaN for gaps, a masked array, `Entries`, or a SciPy sparse
-            array, whose stored entries (zeros too) are the observed ones.
-        rank: None finds it, up to 200. Columns of the factors that the data do not support are
-            zero.
-        observed: For dense input, True where an entry was measured.
-        psd: The matrix is Hermitian and positive semidefinite. One triangle is enough.
-        offsets: Whether rows and columns have offsets. None uses them if the data call for them.
-        noise_std: None finds the noise; 0 declares the data exact.
-        bounds: "auto" keeps the estimates of noisy data within what the quantity evidently is. A
-            pair (low, high), of numbers or of one for each column, sets them; None turns them off.
-        method: "auto", "gd" (step 0.2), "regularized-gd", "projected-gd", "scaled-gd", "als",
-            "perturbed-gd" or "trust-region". All but the first need a rank.
-        init: "auto", "spectral", "random", an earlier fit, a pair of factors, or a whole matrix.
+    The rank, the noise of each row and column, the regularisation and any offsets are found from
+    the data. Wild cells, such as a stray -999, are set aside and marked in ``fit.rejected``.
 
-    The other arguments are those of `phase_retrieval`.
+    Parameters
+    ----------
+    M : array_like, frame, sparse array or Entries
+        Gaps are NaN or masked. Of a SciPy sparse array the stored entries, zeros too, are the
+        observed ones.
+    rank : int, optional
+        By default it is found, up to 200. Columns of the factors that the data do not support are
+        zero.
+    observed : array_like of bool, optional
+        For dense input, True where an entry was measured.
+    psd : bool, default False
+        The matrix is Hermitian and positive semidefinite. One triangle is enough.
+    offsets : bool, optional
+        Whether rows and columns have offsets. By default they do if the data call for them.
+    noise_std : float, optional
+        By default it is found; 0 declares the data exact.
+    bounds : "auto", None or (low, high), default "auto"
+        "auto" keeps the estimates of noisy data within what the quantity evidently is. A pair, of
+        numbers or of one for each column, sets them; None turns them off.
+    method : str or Method, default "auto"
+        "auto", "varpro", "als", "gd" (step 0.2), "regularized-gd", "projected-gd", "scaled-gd",
+        "perturbed-gd" or "trust-region". All but the first need a rank.
+    init : str, MatrixFit, pair of arrays or array, default "auto"
+        "auto", "spectral", "random", an earlier fit, a pair of factors, or a whole matrix.
+    {controls}
+
+    Returns
+    -------
+    MatrixFit
+        With ``to_dense``, ``predict``, ``interval``, ``top`` and ``fold_in``.
+
+    {warns}
+
+    References
+    ----------
+    .. [1] A. Ilin and T. Raiko, "Practical approaches to principal component analysis in the
+       presence of missing values", JMLR 11, 2010.
+    .. [2] J. H. Hong and A. Fitzgibbon, "Secrets of matrix factorization", ICCV 2015.
+
+    Examples
+    --------
+    >>> import factorflow as ff
+    >>> U, V = ff.synthetic.low_rank(80, 60, 3)
+    >>> fit = ff.matrix_completion(ff.synthetic.hide_entries(U @ V.T, 0.6))
+    >>> fit.rank, fit.converged
+    (3, True)
+    >>> bool(abs(fit.to_dense() - U @ V.T).max() < 1e-6)
+    True
     """
     table = read_table("M", M, observed, symmetric=checks.flag("psd", psd))
     limits = Bounds.read(bounds, table, psd)
@@ -85,6 +125,10 @@ def matrix_completion(
     question.start_from(init)
     with Settings(threads, tol, max_iter, callback, progress, rng, question) as settings:
         answer = _core.complete(table.for_core(), question.request, settings)
-    beliefs = Beliefs(Side(**answer["rows"]), Side(**answer["cols"]), **answer["beliefs"])
-    fit = MatrixFit(**question.fields(answer["result"]), _own_beliefs=beliefs, _seen=answer["seen"])
+    fit = MatrixFit(
+        **question.fields(answer.result),
+        _own_beliefs=Beliefs.from_core(answer.beliefs),
+        _seen=(answer.cells.starts, answer.cells.columns),
+        _rejected=(answer.cells.rejected_rows, answer.cells.rejected_cols),
+    )
     return announced(fit._bounded(limits, table))

@@ -1,0 +1,190 @@
+// Further starts, where a fit may be a wrong local minimum. The least free energy wins, and the
+// search ends when that minimum has been reached twice.
+#include <cmath>
+#include <span>
+
+#include "problems/completion/completion.hpp"
+#include "problems/completion/graph.hpp"
+#include "problems/completion/varpro.hpp"
+
+namespace ff {
+namespace {
+
+// Annealing multiplies the noise by this in a sweep: briskly with ample entries, and slowly near
+// the fewest that can determine the matrix. Calibrated on planted matrices at 1.5 to 3 entries a
+// degree of freedom.
+constexpr double kBriskCooling = 0.9;
+constexpr double kSlowCooling = 0.985;
+constexpr double kSecondOrderCooling = 0.87;
+// The noise stays within this factor above the misfit. Annealing ends when the misfit is twice the
+// noise, but not in the first sweeps, which any start needs.
+constexpr double kMostHeat = 30;
+constexpr int kLeastAnnealing = 30;
+
+// Least squares only has to find the basin.
+constexpr double kBasinGain = 1e-4;
+constexpr int kBasinSteps = 150;
+
+// With noise of this share of the variance, the priors outweigh the slow modes of a band.
+constexpr double kSmoothingNoise = 0.25;
+// A start needs this many entries for each degree of freedom, or it fits anything.
+constexpr double kLeastOversampling = 1.1;
+// No further start begins after so many passes of the search.
+constexpr double kMostPasses = 5000;
+
+// Two fits are the same minimum if they are within this many error bars of each other.
+constexpr double kSameMinimum = 2;
+
+// A fixed prior, and a noise that is lowered slowly (deterministic annealing: Rose, Proc. IEEE 86,
+// 1998). Near the fewest entries that can determine a matrix this still finds it.
+void anneal(Completion& job, double size) {
+  Variational& model = *job.model;
+  const Coverage& coverage = job.coverage;
+  const Index rank = model.layout.rank;
+  double cooling = coverage.is_ample(rank) ? kBriskCooling : kSlowCooling;
+  // In a band, sweeps would fall behind the minimum as it moves.
+  std::optional<VariableProjection> projection;
+  if (!job.mixes_quickly()) {
+    projection.emplace(VariableProjection::kClose);
+    cooling = kSecondOrderCooling;
+  }
+  // At this noise only the strongest direction can grow, so all lines come to agree on its sign.
+  model.noise = size * job.samples.rows.entries() /
+                std::sqrt(coverage.records() * coverage.features()) / rank;
+  for (int sweeps = 1; job.monitor.may_continue(); ++sweeps) {
+    if (projection && sweeps > kLeastAnnealing / 2) {
+      projection->step(model, Spread::kOwn, job.monitor);
+    } else {
+      job.monitor.count_passes(model.sweep(Spread::kOwn));
+    }
+    job.report_step();
+    const double error = model.squared_error / job.samples.size();
+    model.noise = std::max(std::min(cooling * model.noise, kMostHeat * error), job.least_noise());
+    if (job.is_nearly_exact() || model.noise <= job.least_noise()) break;
+    if (sweeps >= kLeastAnnealing && !(error < 2 * model.noise)) break;
+  }
+  model.learn_priors();
+}
+
+// With no penalty at all, variable projection finds the best minimum from most random starts, also
+// where the entries lie in a band.
+void project(Completion& job, double /*size*/) {
+  Variational& model = *job.model;
+  Side& moved = model.short_side();
+  for (auto theta : moved.means.colwise()) {
+    job.random.fill_normal(theta.data(), model.layout.factor_size());
+  }
+  int steps = 0;
+  minimize_squared_error(model, job.exact_error(), kBasinGain, job.monitor,
+                         [&] { return job.report_step() && ++steps < kBasinSteps; });
+  model.noise = std::max(model.squared_error / job.samples.size(), job.least_noise());
+  model.adopt(model.estimate());
+}
+
+struct StartRule {
+  void (*run)(Completion&, double size);
+  bool keeps_offsets;  // Those of a failed fit may only be taking up its misfit.
+};
+constexpr StartRule kWellMixed[] = {{anneal, false}, {anneal, true},  {project, false},
+                                    {anneal, false}, {project, true}, {anneal, true}};
+constexpr StartRule kPoorlyMixed[] = {{anneal, false}, {project, false}, {anneal, true},
+                                      {project, true}, {anneal, false},  {project, false},
+                                      {anneal, true},  {project, true}};
+
+// A fitted model, and the centres that were taken out of the data for it.
+struct Candidate {
+  Variational model;
+  Matrix centre;
+
+  Factors whole() const {
+    Factors factors = model.estimate();
+    if (factors.col_offset.size()) factors.col_offset += centre.reshaped();
+    return absorb_offsets(factors);
+  }
+};
+
+void run_start(Completion& job, const StartRule& rule, const Candidate& first, Index rank) {
+  const bool offsets =
+      first.model.layout.has_offset && job.request.offsets.value_or(rule.keeps_offsets);
+  job.units.recentre(job.samples, offsets ? first.centre : Matrix(0 * first.centre));
+  const double size = offsets ? 1 : job.units.energy / job.samples.size();
+  job.model.emplace(job.samples, offsets && first.model.rows.uses_offset, offsets);
+  job.model->grow(rank, size, job.random);
+  rule.run(job, size);
+  settle(job);
+  job.restore_covariances();
+}
+
+bool agree(const Candidate& a, const Candidate& b) {
+  const double area = double(a.model.rows.count()) * a.model.cols.count();
+  const double variance = std::min(a.model.mean_variance(), b.model.mean_variance());
+  return square(distance(a.whole(), b.whole())) / area <= square(kSameMinimum) * variance;
+}
+
+// Nothing fits better, and entries to spare show that this is no accident.
+bool is_proven(Completion& job) {
+  if (!job.is_nearly_exact()) return false;
+  const PatternCore core(job.samples, job.unknowns());
+  return core.entries > core.freedom();
+}
+
+bool may_be_local_minimum(Completion& job) {
+  const Variational& model = *job.model;
+  const Index rank = std::max(model.layout.rank, job.request.rank.value_or(1));
+  if (job.coverage.oversampling(job.request.rank.value_or(1)) <= 1) return false;
+  if (is_proven(job)) return false;
+  if (!job.mixes_quickly() && model.noise < kSmoothingNoise) return true;
+  if (job.coverage.shows_covariance(rank)) return false;
+  if (model.is_near_rounding()) return true;
+  // Among entries at random places, long lines average over the whole matrix. With short ones, a
+  // failure to fit loses components or leaves its misfit in a few lines.
+  if (job.coverage.has_long_lines()) return false;
+  return !job.coverage.is_ample(rank) || model.layout.rank < rank || model.has_uneven_noise();
+}
+
+// A spare component leads out of many wrong minima.
+Index rank_of_starts(const Completion& job) {
+  if (job.request.rank) return *job.request.rank;
+  Index rank = std::min<Index>(job.coverage.features(), job.model->layout.rank + 1);
+  while (rank > 1 && job.coverage.oversampling(rank) < kLeastOversampling) --rank;
+  return rank;
+}
+
+}  // namespace
+
+bool search_starts(Completion& job) {
+  if (!may_be_local_minimum(job)) return false;
+  job.restore_covariances();
+  const Candidate first{*job.model, job.units.centre};
+  const Index rank = rank_of_starts(job);
+  const double last_pass = job.monitor.passes() + kMostPasses;
+  std::span<const StartRule> rules = kPoorlyMixed;
+  if (job.mixes_quickly()) rules = kWellMixed;
+
+  Candidate best = first;
+  bool has_improved = false;
+  Recurrence recurrence{.starts = 1, .agreeing = 1, .needed = 2};
+  for (const StartRule& rule : rules) {
+    if (recurrence.agreeing >= recurrence.needed || !job.monitor.may_continue()) break;
+    if (job.monitor.passes() > last_pass) break;
+    run_start(job, rule, first, rank);
+    if (job.monitor.halted()) break;
+    ++recurrence.starts;
+    const Candidate found{*job.model, job.units.centre};
+    const bool is_exact = is_proven(job);
+    const bool is_same = agree(found, best);
+    recurrence.agreeing += is_same;
+    if (is_exact || found.model.free_energy < best.model.free_energy) {
+      if (!is_same) recurrence.agreeing = 1;
+      has_improved = true;
+      best = found;
+    }
+    if (is_exact) recurrence.needed = 1;
+  }
+  job.recurrence = recurrence;
+  job.units.recentre(job.samples, best.centre);
+  job.model = std::move(best.model);
+  return has_improved;
+}
+
+}  // namespace ff
