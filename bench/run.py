@@ -15,6 +15,7 @@ os.environ.pop("OPENBLAS_L2_SIZE", None)
 
 import cases_gaps as gaps
 import cases_matrices as matrices
+import cases_separation as separation
 import cases_signals as signals
 import factorflow as ff
 import large
@@ -36,6 +37,7 @@ GROUPS = {
         matrices.ratings,
         matrices.tables,
         matrices.robust,
+        separation.separation,
         matrices.approximation,
         matrices.sensing,
     )

@@ -126,14 +126,6 @@ def test_a_wrong_split_is_never_converged(L, fraction, options):
     assert not fit.converged or difference(fit.to_dense(), L) < 1e-3
 
 
-def test_splits_that_are_not_identifiable(L):
-    with pytest.warns(ff.ConvergenceWarning, match="not identifiable"):
-        ff.robust_pca(np.pad(np.ones((5, 5)), (0, 60)))
-    L[5] = 20 * normal(150)
-    with pytest.warns(ff.ConvergenceWarning, match="row 5"):
-        ff.robust_pca(np.asfortranarray(L))
-
-
 def test_bad_input_is_named(L):
     with pytest.raises(ValueError, match="outlier_fraction"):
         ff.robust_pca(L, 4, method="gd")

@@ -1,179 +1,109 @@
-// Robust PCA, and the single passes that remote workers run for it.
+// Robust PCA.
 #include "problems/robust/robust.hpp"
 
-#include "bindings/matrices.hpp"
+#include "bindings/residuals.hpp"
 
 namespace ff {
 namespace {
 
-// Rows that other processes hold: a Python object has each of them run `trim` below.
-class RemoteResiduals final : public Residuals {
- public:
-  explicit RemoteResiduals(const py::object& shards) : shards_(shards) {
-    std::tie(rows, cols) = shards.attr("shape").cast<std::pair<Index, Index>>();
-    precision = shards.attr("single").cast<bool>() ? kRounding<float> : kRounding<double>;
-  }
+constexpr double kWorkPerEntry = 4;
 
-  void trim(const Approximant& fit, const Limits& limits, const Approximant& multipliers,
-            Trimmed& out) const override {
-    const py::gil_scoped_acquire gil;
-    const auto [by_row, by_column] =
-        shards_
-            .attr("trim")(gain, precision < kRounding<float>, limits.clip, to_array(fit.left),
-                          to_array(fit.right), to_array(limits.rows), to_array(limits.cols),
-                          to_array(multipliers.left), to_array(multipliers.right))
-            .cast<std::pair<Doubles, Doubles>>();
-    out = {to_matrix(by_row), to_matrix(by_column)};
-  }
-
-  std::vector<double> sample() const override {
-    const py::gil_scoped_acquire gil;
-    return shards_.attr("sample")().cast<std::vector<double>>();
-  }
-
-  bool sharpen() override {
-    const py::gil_scoped_acquire gil;
-    if (precision < kRounding<float> || !shards_.attr("integers").cast<bool>()) return false;
-    precision = kRounding<double>;
-    return true;
-  }
-
-  Limits cuts(const Approximant&, double) const override {
-    throw std::invalid_argument(
-        "method \"gd\" needs whole columns, which a Dask array in row chunks does not give; use "
-        "method=\"auto\"");
-  }
-  Outliers outliers(const Approximant&, const Limits&) const override {
-    throw std::logic_error("each chunk lists its own outliers");
-  }
-
- private:
-  py::handle shards_;
-};
-
-using Gains = std::optional<std::pair<Doubles, Doubles>>;  // by row and by column
-
-std::unique_ptr<Residuals> residuals_of(const Observations& data, const Gains& gains = {}) {
-  auto residuals = data.matrix
-                       ? dense_residuals(*data.matrix, data.observed ? &*data.observed : nullptr)
-                       : sampled_residuals(data.collect());
-  if (gains) residuals->rescale(to_vector(gains->first), to_vector(gains->second));
-  return residuals;
-}
-
-py::dict describe(RobustResult& result) {
-  py::dict answer;
-  answer["result"] = MatrixResult(std::move(result));
-  answer["limits"] = py::make_tuple(to_array(std::move(result.limits.rows)),
-                                    to_array(std::move(result.limits.cols)));
-  answer["gains"] = result.row_gain.size() == 0
-                        ? py::object(py::none())
-                        : py::make_tuple(to_array(std::move(result.row_gain)),
-                                         to_array(std::move(result.col_gain)));
-  answer["kept_share"] = result.kept_share;
-  return answer;
-}
-
-// `source` is a tuple of observations, or the object that stands for remote ones.
-py::dict separate_matrix(const py::object& source, std::optional<int> feature_axis,
-                         MatrixRequest request, const Settings& settings) {
+RobustResult separate_matrix(const ResidualSource& source, const MatrixRequest& matrix, bool video,
+                             const Settings& settings) {
   Session session(settings);
+  RobustRequest request{matrix, video};
   request.controls = session.controls();
-  std::optional<Observations> local;
-  std::unique_ptr<Residuals> data;
-  if (py::isinstance<Observations>(source))
-    local = source.cast<Observations>();
-  else
-    data = std::make_unique<RemoteResiduals>(source);
   RobustResult result;
-  session.run(local ? 4 * local->count() : 0, [&] {
-    if (local) data = residuals_of(*local);
-    result = separate(*data, request,
-                      !feature_axis   ? FeatureAxis::kNone
-                      : *feature_axis ? FeatureAxis::kColumns
-                                      : FeatureAxis::kRows);
-  });
-  return describe(result);
+  session.run(kWorkPerEntry * source.entries, [&] { result = separate(*source.build(), request); });
+  return result;
 }
 
-py::dict fold_in_robustly(const Observations& observations, const Gains& gains,
-                          const Doubles& right, const Doubles& right_limits, double size,
-                          bool rows_differ_in_units, const Settings& settings) {
-  Session session(settings);
-  const Matrix basis = to_matrix(right);
-  const Vector limits = to_vector(right_limits);
+RobustResult fold_in(const ResidualSource& source, const Factors& fit,
+                     const std::variant<LowRankModel, TableModel>& model,
+                     const Settings& settings) {
   RobustResult result;
-  session.run(4 * observations.count(), [&] {
-    result = separate_new_rows(*residuals_of(observations, gains), basis, limits, size,
-                               rows_differ_in_units, session.controls().tol);
+  Session(settings).run(kWorkPerEntry * source.entries, [&] {
+    const std::unique_ptr<Residuals> data = source.build();
+    if (data->transposed || data->complex != fit.complex || data->cols != fit.cols * fit.parts()) {
+      throw std::invalid_argument("the new rows do not match the fit");
+    }
+    if (const auto* table = std::get_if<TableModel>(&model)) {
+      result = separate_new_rows(*data, fit, *table);
+    } else {
+      result = separate_new_rows(*data, fit, std::get<LowRankModel>(model), settings.tol);
+    }
   });
-  return describe(result);
+  return result;
 }
 
-py::tuple list_outliers(const Observations& observations, const Gains& gains, double gain,
-                        const Doubles& left, const Doubles& right, const Doubles& row_limits,
-                        const Doubles& col_limits, const Settings& settings) {
-  const Matrix u = to_matrix(left) * gain, v = to_matrix(right);
-  const Limits limits{to_vector(row_limits) * gain, to_vector(col_limits) * gain};
-  Outliers found;
-  Session(settings).run(4 * observations.count(), [&] {
-    const auto data = residuals_of(observations, gains);
-    data->gain = gain;
-    data->sharpen();
-    found = data->outliers({u, v}, limits);
-    Vector::Map(found.values.data(), std::ssize(found.values)) /= gain;
-  });
-  const Index count = std::ssize(found.values), starts = std::ssize(found.starts);
-  return py::make_tuple(surrender(std::move(found.values), count),
-                        surrender(std::move(found.columns), count),
-                        surrender(std::move(found.starts), starts));
-}
-
-py::tuple trim_once(const Observations& observations, double gain, bool sharp, bool clip,
-                    const Doubles& left, const Doubles& right, const Doubles& row_limits,
-                    const Doubles& col_limits, const Doubles& left_multipliers,
-                    const Doubles& right_multipliers, const Settings& settings) {
-  const Matrix u = to_matrix(left), v = to_matrix(right), p = to_matrix(left_multipliers),
-               q = to_matrix(right_multipliers);
-  const Limits limits{to_vector(row_limits), to_vector(col_limits), clip};
-  Trimmed out;
-  Session(settings).run(observations.count(), [&] {
-    const auto data = residuals_of(observations);
-    data->gain = gain;
-    if (sharp) data->sharpen();
-    data->trim({u, v}, limits, {p, q}, out);
-  });
-  return py::make_tuple(to_array(out.rows), to_array(out.cols));
-}
-
-std::vector<double> sample_entries(const Observations& observations, const Settings& settings) {
-  std::vector<double> sizes;
-  Session(settings).run(observations.count(),
-                        [&] { sizes = residuals_of(observations)->sample(); });
-  return sizes;
-}
-
-void hard_threshold(const py::array& matrix, double fraction, py::array& out,
-                    const Settings& settings) {
+void threshold(const py::array& matrix, double fraction, py::array& out, const Settings& settings) {
   const MatrixView view = view_of(matrix);
   void* target = out.mutable_data();
-  Session(settings).run(4.0 * matrix.size(), [&] {
-    const Matrix no_left(view.rows, 0), no_right(view.cols, 0);
-    const Limits limits = dense_residuals(view, nullptr)->cuts({no_left, no_right}, fraction);
-    view.storage == kFloat32 ? keep_outliers(view, limits, static_cast<float*>(target))
-                             : keep_outliers(view, limits, static_cast<double*>(target));
-  });
+  Session(settings).run(kWorkPerEntry * matrix.size(),
+                        [&] { hard_threshold(view, fraction, target); });
+}
+
+// Getters. A fit keeps the list of outliers without a copy, and all else as copies.
+
+template <class T>
+auto taken(std::vector<T> Outliers::* member) {
+  return [member](Outliers& outliers) {
+    const Index size = std::ssize(outliers.*member);
+    return surrender(std::exchange(outliers.*member, {}), size);
+  };
+}
+
+template <class Owner, class Numbers>
+auto copied(Numbers Owner::* member) {
+  return [member](const Owner& owner) { return to_array(owner.*member); };
+}
+
+LowRankModel low_rank_model(const Doubles& col_gain, const Doubles& col_limits,
+                            double widest_row_limit, double size, bool rows_differ_in_units,
+                            const Doubles& left_metric) {
+  return {to_vector(col_gain),  to_vector(col_limits), widest_row_limit, size,
+          rows_differ_in_units, to_matrix(left_metric)};
+}
+
+TableModel table_model(const Doubles& centre, const Doubles& scale, const Doubles& covariance) {
+  return {to_vector(centre), to_vector(scale), to_matrix(covariance)};
 }
 
 }  // namespace
 
 void bind_robust(py::module_& module) {
-  module.def("separate", separate_matrix);
-  module.def("separate_new_rows", fold_in_robustly);
-  module.def("outliers", list_outliers);
-  module.def("trim", trim_once);
-  module.def("sample", sample_entries);
-  module.def("hard_threshold", hard_threshold);
+  using namespace py::literals;
+  bind_residuals(module);
+  py::class_<Outliers>(module, "Outliers")
+      .def("take_starts", taken(&Outliers::starts))
+      .def("take_columns", taken(&Outliers::columns))
+      .def("take_values", taken(&Outliers::values));
+  py::class_<SplitBars>(module, "SplitBars")
+      .def_property_readonly("rows", copied(&SplitBars::rows))
+      .def_property_readonly("cols", copied(&SplitBars::cols));
+  py::class_<LowRankModel>(module, "LowRankModel")
+      .def(py::init(&low_rank_model), "col_gain"_a, "col_limits"_a, "widest_row_limit"_a, "size"_a,
+           "rows_differ_in_units"_a, "left_metric"_a)
+      .def_property_readonly("col_gain", copied(&LowRankModel::col_gain))
+      .def_property_readonly("col_limits", copied(&LowRankModel::col_limits))
+      .def_readonly("widest_row_limit", &LowRankModel::widest_row_limit)
+      .def_readonly("size", &LowRankModel::size)
+      .def_readonly("rows_differ_in_units", &LowRankModel::rows_differ_in_units)
+      .def_property_readonly("left_metric", copied(&LowRankModel::left_metric));
+  py::class_<TableModel>(module, "TableModel")
+      .def(py::init(&table_model), "centre"_a, "scale"_a, "covariance"_a)
+      .def_property_readonly("centre", copied(&TableModel::centre))
+      .def_property_readonly("scale", copied(&TableModel::scale))
+      .def_property_readonly("covariance", copied(&TableModel::covariance));
+  py::class_<RobustResult, MatrixResult>(module, "RobustResult")
+      .def_readonly("outliers", &RobustResult::outliers)
+      .def_readonly("bars", &RobustResult::bars)
+      .def_property_readonly("col_noise", copied(&RobustResult::col_noise))
+      .def_readonly("has_gaps", &RobustResult::has_gaps)
+      .def_readonly("model", &RobustResult::model);
+  module.def("separate", separate_matrix, "source"_a, "request"_a, "video"_a, "settings"_a);
+  module.def("separate_new_rows", fold_in, "source"_a, "fit"_a, "model"_a, "settings"_a);
+  module.def("hard_threshold", threshold, "matrix"_a, "fraction"_a, "out"_a, "settings"_a);
 }
 
 }  // namespace ff

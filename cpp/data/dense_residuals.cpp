@@ -1,8 +1,9 @@
 // Residuals of a dense matrix, a cache-sized tile at a time, from the same products as the sweep.
+#include <bit>
 #include <cmath>
-#include <stdexcept>
+#include <cstring>
 
-#include "data/residuals.hpp"
+#include "data/residual_tiles.hpp"
 
 namespace ff {
 namespace {
@@ -11,78 +12,29 @@ constexpr Index kTileRows = 8;
 constexpr Index kBandRows = 4096;  // bounds the rounding of sums in single precision
 
 template <class T>
-using Dense = Eigen::MatrixX<T>;
-
-struct Data {
-  MatrixView matrix;
-  std::optional<MatrixView> observed;
-  Index rows, cols;
-  double gain;
-  const double *row_gain, *col_gain;
-};
-
-// The tiles of one panel of columns.
-template <class T>
-class Panel {
- public:
-  static constexpr Index kWidth = 2048 / sizeof(T);
-  static constexpr Storage kOwn = sizeof(T) == 4 ? kFloat32 : kFloat64;
-
-  // `coefficients` is -U^T.
-  Panel(const Data& data, const Dense<T>& coefficients, const Matrix& right)
-      : data_(data), coefficients_(coefficients), right_(right) {}
-
-  // Padded copies of these rows of a matrix, as a bundle.
-  static Bundle<T> copy(const Eigen::Ref<const Matrix>& source, Range range, Buffer<T>& space) {
-    const Index stride = round_up(range.size(), kPadding);
-    auto target = Dense<T>::Map(space.at_least(stride * source.cols()), stride, source.cols());
-    target.topRows(range.size()) = source.middleRows(range.begin, range.size()).template cast<T>();
-    target.bottomRows(stride - range.size()).setZero();
-    return {target.data(), stride, source.cols()};
+void flag_beyond(const T* row, T own_limit, const T* col_limits, Index size, std::uint8_t* flags) {
+#pragma omp simd
+  for (Index j = 0; j < size; ++j) {
+    flags[j] = (std::abs(row[j]) > own_limit) & (std::abs(row[j]) > col_limits[j]);
   }
+}
 
-  static RowBlock as_rows(const Bundle<T>& bundle, Index length) {
-    return {reinterpret_cast<const char*>(bundle.data), bundle.stride * Index(sizeof(T)),
-            bundle.count, round_up(length, kPadding)};
+// 64 bytes of 0 or 1, as bits. The product gathers the low bits of eight bytes in its top byte.
+std::uint64_t packed_bits(const std::uint8_t* flags) {
+  static_assert(std::endian::native == std::endian::little);
+  std::uint64_t bits = 0;
+  for (int k = 0; k < 64; k += 8) {
+    std::uint64_t word;
+    std::memcpy(&word, flags + k, 8);
+    bits |= (word * 0x0102040810204080 >> 56) << k;
   }
-
-  void move_to(Range columns) {
-    columns_ = columns;
-    factor_ = copy(right_, columns, factor_space_);
-  }
-
-  // Gaps and padding are NaN.
-  void residuals(Index first_row, Bundle<T> tile) const {
-    const MatrixView& m = data_.matrix;
-    const auto* observed = data_.observed
-                               ? reinterpret_cast<const std::uint8_t*>(data_.observed->data) +
-                                     first_row * data_.observed->stride + columns_.begin
-                               : nullptr;
-    kernels().in<T>().load_tile[m.storage](
-        {m.data + first_row * m.stride + columns_.begin * bytes_of(m.storage), observed, m.stride,
-         observed ? data_.observed->stride : 0, tile.count, columns_.size(), data_.gain,
-         data_.row_gain ? data_.row_gain + first_row : nullptr,
-         data_.col_gain ? data_.col_gain + columns_.begin : nullptr},
-        tile);
-    if (factor_.count == 0) return;
-    kernels().in<T>().adjoint[kOwn](as_rows(factor_, columns_.size()),
-                                    {&coefficients_(0, first_row), factor_.count, tile.count},
-                                    tile);
-  }
-
- private:
-  const Data& data_;
-  const Dense<T>& coefficients_;
-  const Matrix& right_;
-  Range columns_{};
-  Bundle<T> factor_{};
-  Buffer<T> factor_space_;
-};
+  return bits;
+}
 
 template <class T>
 class Passes {
  public:
-  Passes(const Data& data, const Approximant& fit)
+  Passes(const WholeMatrix& data, const Approximant& fit)
       : data_(data), right_(fit.right), coefficients_(-fit.left.transpose().cast<T>()) {}
 
   // Tasks split the longer side, and each has its own sums for the shorter one.
@@ -96,7 +48,7 @@ class Passes {
     out.cols.resize(data_.cols, multipliers.left.cols() + kTallies);
     Matrix& shared = wide ? out.rows : out.cols;
     std::vector<Matrix> parts(tasks);
-    const Dense<T> left = multipliers.left.cast<T>();
+    const MatrixOf<T> left = multipliers.left.cast<T>();
     const Eigen::VectorX<T> row_limits = limits.rows.cast<T>();
     parallel_for(tasks, [&](Index task) {
       const Range units = part_of(ceil_div(length, unit), task, tasks),
@@ -171,28 +123,20 @@ class Passes {
     std::vector<Outliers> parts(tasks);
     parallel_for(tasks, [&](Index task) {
       Outliers& found = parts[task];
-      std::vector<std::int32_t> places(data_.cols + 1);
+      std::vector<std::uint8_t> flags(round_up(data_.cols, 64));
       for_each_row(part_of(data_.rows, task, tasks), [&](Index i, const T* row) {
-        const T limit = limits.rows[i];
-        Index count = 0;
-        for (Index j = 0; j < data_.cols; ++j) {
-          places[count] = j;
-          count += std::abs(row[j]) > std::max(limit, col_limits[j]);
+        flag_beyond(row, T(limits.rows[i]), col_limits.data(), data_.cols, flags.data());
+        for (Index first = 0; first < data_.cols; first += 64) {
+          for (std::uint64_t bits = packed_bits(&flags[first]); bits; bits &= bits - 1) {
+            const Index j = first + std::countr_zero(bits);
+            found.columns.push_back(j);
+            found.values.push_back(row[j]);
+          }
         }
-        found.columns.insert(found.columns.end(), places.begin(), places.begin() + count);
-        for (Index k = 0; k < count; ++k) found.values.push_back(row[places[k]]);
         found.starts.push_back(std::ssize(found.values));
       });
     });
-    Outliers all;
-    for (Outliers& part : parts) {
-      for (size_t i = 1; i < part.starts.size(); ++i)
-        all.starts.push_back(part.starts[i] + std::ssize(all.values));
-      all.columns.insert(all.columns.end(), part.columns.begin(), part.columns.end());
-      all.values.insert(all.values.end(), part.values.begin(), part.values.end());
-      part = {};
-    }
-    return all;
+    return Outliers::stacked(std::move(parts));
   }
 
  private:
@@ -203,14 +147,14 @@ class Passes {
   }
 
   void trim_band(Range rows, Range cols, const Eigen::VectorX<T>& row_limits, const Limits& bounds,
-                 const Dense<T>& left, const Matrix& right, Matrix& row_sums,
+                 const MatrixOf<T>& left, const Matrix& right, Matrix& row_sums,
                  Matrix& col_sums) const {
     const auto& kernel = kernels().in<T>();
     constexpr Index kWidth = Panel<T>::kWidth;
     Panel<T> panel(data_, coefficients_, right_);
     Buffer<T> tile_space(kTileRows * kWidth), totals(col_sums.cols() * kWidth), multiplier_space,
         limit_space;
-    Dense<T> products(rows.size(), right.cols());
+    MatrixOf<T> products(rows.size(), right.cols());
     Matrix tallies = Matrix::Zero(kTallies, rows.size());
     for (Index start = cols.begin; start < cols.end; start += kWidth) {
       const Range range{start, std::min(start + kWidth, cols.end)};
@@ -222,7 +166,7 @@ class Passes {
         const Bundle<T> tile{tile_space.data(), kWidth, std::min(kTileRows, rows.end - first)};
         panel.residuals(first, tile);
         kernel.trim_tile(tile, round_up(range.size(), kPadding), &row_limits[first], limits.data,
-                         bounds.clip, &tallies(0, first - rows.begin),
+                         bounds.influence, &tallies(0, first - rows.begin),
                          {&totals[left.cols() * kWidth], kWidth, kTallies});
         const RowBlock block = Panel<T>::as_rows(tile, range.size());
         if (right.cols())
@@ -235,83 +179,52 @@ class Passes {
       }
       row_sums.block(rows.begin, 0, rows.size(), right.cols()) += widened(products);
       col_sums.middleRows(start, range.size()) +=
-          widened(Dense<T>::Map(totals.data(), kWidth, col_sums.cols()).topRows(range.size()));
+          widened(MatrixOf<T>::Map(totals.data(), kWidth, col_sums.cols()).topRows(range.size()));
       checkpoint();
     }
     row_sums.block(rows.begin, right.cols(), rows.size(), kTallies) += tallies.transpose();
   }
 
-  const Data& data_;
+  const WholeMatrix& data_;
   const Matrix& right_;
-  const Dense<T> coefficients_;
+  const MatrixOf<T> coefficients_;
 };
 
 class DenseResiduals final : public Residuals {
  public:
-  DenseResiduals(const MatrixView& matrix, const MatrixView* observed)
-      : matrix_(matrix), single_(matrix.storage != kFloat64) {
-    if (observed) observed_ = *observed;
-    rows = matrix.rows;
-    cols = matrix.cols * (matrix.complex ? 2 : 1);
+  DenseResiduals(WholeMatrix whole, bool is_transposed)
+      : whole_(whole), single_(whole.matrix.storage != kFloat64) {
+    transposed = is_transposed;
+    complex = whole.matrix.complex;
+    rows = whole_.rows = whole.matrix.rows;
+    cols = whole_.cols = whole.matrix.cols * (complex ? 2 : 1);
     precision = single_ ? kRounding<float> : kRounding<double>;
   }
 
   void trim(const Approximant& fit, const Limits& limits, const Approximant& multipliers,
             Trimmed& out) const override {
-    single_ ? Passes<float>(data(), fit).trim(limits, multipliers, out)
-            : Passes<double>(data(), fit).trim(limits, multipliers, out);
+    if (single_) {
+      Passes<float>(scaled(), fit).trim(limits, multipliers, out);
+    } else {
+      Passes<double>(scaled(), fit).trim(limits, multipliers, out);
+    }
   }
 
   Limits cuts(const Approximant& fit, double fraction) const override {
-    return single_ ? Passes<float>(data(), fit).cuts(fraction)
-                   : Passes<double>(data(), fit).cuts(fraction);
+    return single_ ? Passes<float>(scaled(), fit).cuts(fraction)
+                   : Passes<double>(scaled(), fit).cuts(fraction);
   }
 
+  // Outliers may lie beyond the range of single precision, unless the data are in it.
   Outliers outliers(const Approximant& fit, const Limits& limits) const override {
-    return single_ ? Passes<float>(data(), fit).outliers(limits)
-                   : Passes<double>(data(), fit).outliers(limits);
+    return single_ && whole_.matrix.storage != kFloat64
+               ? Passes<float>(scaled(), fit).outliers(limits)
+               : Passes<double>(scaled(), fit).outliers(limits);
   }
 
-  std::vector<double> sample() const override {
-    return with_storage(matrix_.storage, [&]<class S>(S) {
-      const auto row = [&](Index i) {
-        return reinterpret_cast<const S*>(matrix_.data + i * matrix_.stride);
-      };
-      const auto seen = [&](Index i, Index j) {
-        return !observed_ || observed_->data[i * observed_->stride + j];
-      };
-      if constexpr (std::is_floating_point_v<S>) {
-        parallel_ranges(rows, ceil_div(kVectorGrain, cols), [&](Range range) {
-          for (Index i = range.begin; i < range.end; ++i) {
-            if (i % 64 == 0) checkpoint();
-            if (std::isfinite(Eigen::VectorX<S>::Map(row(i), cols).sum())) continue;
-            for (Index j = 0; j < cols; ++j) {
-              if (std::isinf(row(i)[j]) && seen(i, j))
-                throw std::invalid_argument(
-                    "M holds an infinity; expected finite values, or NaN for a gap");
-            }
-          }
-        });
-      }
-      // At random, and then everywhere if that found nothing but gaps and zeros.
-      std::vector<double> sizes;
-      Random random(0);
-      bool lit = false;
-      const auto take = [&](Index place, bool zeros_too) {
-        const Index i = place / cols, j = place % cols;
-        const double size = std::abs(double(row(i)[j]));
-        if (!seen(i, j) || !(size > 0 || (zeros_too && size == 0))) return;
-        sizes.push_back(size);
-        lit |= size > 0;
-      };
-      for (Index k = 0; k < std::min<Index>(1024, 4 * rows * cols); ++k)
-        take(random.below(rows * cols), true);
-      for (Index place = 0; !lit && place < rows * cols; ++place) {
-        take(place, sizes.empty());
-        if (place % 65536 == 0) checkpoint();
-      }
-      return sizes;
-    });
+  std::vector<double> sample() override {
+    is_complete = check_entries(whole_);
+    return sample_magnitudes(whole_);
   }
 
   void roughen() override {
@@ -321,26 +234,43 @@ class DenseResiduals final : public Residuals {
 
   // Small integers start in single precision, which is plenty unless they are exactly of low rank.
   bool sharpen() override {
-    if (!single_ || matrix_.storage == kFloat32) return false;
+    if (!single_ || whole_.matrix.storage == kFloat32) return false;
     single_ = false;
     precision = kRounding<double>;
     return true;
   }
 
  private:
-  Data data() const {
-    return {matrix_, observed_, rows, cols, gain, row_gain.data(), col_gain.data()};
+  WholeMatrix scaled() const {
+    WholeMatrix whole = whole_;
+    whole.gain = gain;
+    whole.row_gain = row_gain.data();
+    whole.col_gain = col_gain.data();
+    return whole;
   }
 
-  MatrixView matrix_;
-  std::optional<MatrixView> observed_;
+  WholeMatrix whole_;
   bool single_;
 };
+
+MatrixView row_major(MatrixView view) {
+  if (view.column_major) std::swap(view.rows, view.cols);
+  view.column_major = false;
+  return view;
+}
 
 }  // namespace
 
 std::unique_ptr<Residuals> dense_residuals(const MatrixView& matrix, const MatrixView* observed) {
-  return std::make_unique<DenseResiduals>(matrix, observed);
+  WholeMatrix whole{row_major(matrix)};
+  if (observed) whole.observed = row_major(*observed);
+  return std::make_unique<DenseResiduals>(whole, matrix.column_major);
+}
+
+std::unique_ptr<Residuals> zero_filled_residuals(const SparseRows& matrix, Storage storage,
+                                                 Index cols) {
+  const MatrixView shape{nullptr, storage, matrix.complex, matrix.rows, cols, 0};
+  return std::make_unique<DenseResiduals>(WholeMatrix{.matrix = shape, .stored = matrix}, false);
 }
 
 }  // namespace ff

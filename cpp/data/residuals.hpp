@@ -10,7 +10,11 @@ namespace ff {
 
 struct Limits {
   Vector rows, cols;
-  bool clip = false;  // outliers count as the limit, with their sign, rather than as 0
+  Influence influence = Influence::kTrim;
+
+  static Limits uniform(Index rows, Index cols, double limit) {
+    return {Vector::Constant(rows, limit), Vector::Constant(cols, std::min(limit, 0.0))};
+  }
 };
 
 struct Approximant {
@@ -23,19 +27,28 @@ struct Trimmed {
   Matrix rows, cols;
 };
 
+// Compressed sparse rows.
 struct Outliers {
   std::vector<std::int64_t> starts = {0};
   std::vector<std::int32_t> columns;
   std::vector<double> values;
+
+  // The rows of all the parts, in order. Each is freed once it has been copied.
+  static Outliers stacked(std::vector<Outliers> parts);
 };
 
 class Residuals {
  public:
   virtual ~Residuals() = default;
 
+  // The matrix is real and row-major. A column-major one is seen as its transpose, and a complex
+  // one as its real and imaginary parts, in alternate columns.
   Index rows = 0, cols = 0;
-  double gain = 1;       // on the user's entries
-  double precision = 0;  // of a residual, relative to the entries
+  bool transposed = false, complex = false;
+
+  bool is_complete = false;  // `sample` has found that there is no gap
+  double gain = 1;           // on the user's entries
+  double precision = 0;      // of a residual, relative to the entries
 
   Vector row_gain, col_gain;  // further factors on the entries; empty if there are none
 
@@ -56,15 +69,19 @@ class Residuals {
   virtual Outliers outliers(const Approximant& fit, const Limits& limits) const = 0;
 
   // Magnitudes of some observed entries, without the gain. Throws if the matrix has an infinity.
-  virtual std::vector<double> sample() const = 0;
+  virtual std::vector<double> sample() = 0;
 
   // Moves to faster arithmetic, or to more precise, if there is any.
   virtual void roughen() {}
   virtual bool sharpen() { return false; }
 };
 
-// Row-major; a complex matrix is taken as twice as many real columns. `observed` may be null.
+// A complex matrix must be row-major. `observed` is null, or has the matrix's layout.
 std::unique_ptr<Residuals> dense_residuals(const MatrixView& matrix, const MatrixView* observed);
-std::unique_ptr<Residuals> sampled_residuals(Samples samples);
+// Unstored entries are zeros. The columns of each row ascend.
+std::unique_ptr<Residuals> zero_filled_residuals(const SparseRows& matrix, Storage storage,
+                                                 Index cols);
+// Unlisted entries are gaps.
+std::unique_ptr<Residuals> sampled_residuals(const Triplets& entries);
 
 }  // namespace ff

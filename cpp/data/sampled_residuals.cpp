@@ -8,7 +8,8 @@ namespace {
 
 class SampledResiduals final : public Residuals {
  public:
-  explicit SampledResiduals(Samples samples) : samples_(std::move(samples)) {
+  SampledResiduals(Samples samples, bool is_complex) : samples_(std::move(samples)) {
+    complex = is_complex;
     rows = samples_.rows.count;
     cols = samples_.cols.count;
     precision = samples_.precision();
@@ -17,9 +18,9 @@ class SampledResiduals final : public Residuals {
   void trim(const Approximant& fit, const Limits& limits, const Approximant& multipliers,
             Trimmed& out) const override {
     out.rows = pass(samples_.rows, {fit.left, fit.right}, multipliers.right, &limits.rows,
-                    &limits.cols, limits.clip, nullptr);
+                    &limits.cols, limits.influence, nullptr);
     out.cols = pass(samples_.cols, {fit.right, fit.left}, multipliers.left, &limits.cols,
-                    &limits.rows, limits.clip, nullptr);
+                    &limits.rows, limits.influence, nullptr);
   }
 
   void rescale(const Vector& by_row, const Vector& by_col) override {
@@ -65,7 +66,7 @@ class SampledResiduals final : public Residuals {
     return found;
   }
 
-  std::vector<double> sample() const override {
+  std::vector<double> sample() override {
     const Lines& lines = samples_.rows;
     std::vector<double> sizes;
     with_storage(lines.storage, [&]<class S>(S) {
@@ -84,13 +85,14 @@ class SampledResiduals final : public Residuals {
  private:
   Buffer<double> residuals(const Lines& lines, const Approximant& fit) const {
     Buffer<double> values(lines.entries());
-    pass(lines, fit, Matrix(fit.right.rows(), 0), nullptr, nullptr, false, values.data());
+    pass(lines, fit, Matrix(fit.right.rows(), 0), nullptr, nullptr, Influence::kTrim,
+         values.data());
     return values;
   }
 
   // A feature holds the other side's factor, then its multipliers, which the fit gives no weight.
   Matrix pass(const Lines& lines, const Approximant& fit, const Matrix& multipliers,
-              const Vector* own_limits, const Vector* other_limits, bool clip,
+              const Vector* own_limits, const Vector* other_limits, Influence influence,
               double* values) const {
     if (stored_gain_ != gain) {
       samples_.rescale(Vector::Constant(cols, gain / stored_gain_), Matrix::Zero(1, cols));
@@ -110,7 +112,7 @@ class SampledResiduals final : public Residuals {
           lines.view(range),
           {own.data(), features.data(), width, features.rows(), count ? sums.data() : nullptr,
            own_limits ? own_limits->data() + range.begin : nullptr,
-           other_limits ? other_limits->data() : nullptr, clip, tallies.data(),
+           other_limits ? other_limits->data() : nullptr, influence, tallies.data(),
            values ? values + lines.starts[range.begin] : nullptr});
       result.block(range.begin, 0, range.size(), count) = sums.middleRows(rank, count).transpose();
       result.block(range.begin, count, range.size(), kTallies) = tallies.transpose();
@@ -122,10 +124,26 @@ class SampledResiduals final : public Residuals {
   mutable double stored_gain_ = 1;
 };
 
+// The real and imaginary parts, in alternate columns.
+Samples split_parts(const Lines& lines, Index cols) {
+  std::vector<std::int32_t> row_indices, col_indices;
+  for (Index i = 0; i < lines.count; ++i) {
+    for (Index e = 2 * lines.starts[i]; e < 2 * lines.starts[i + 1]; ++e) {
+      row_indices.push_back(i);
+      col_indices.push_back(2 * lines.others[e / 2] + e % 2);
+    }
+  }
+  return collect_samples({lines.count, 2 * cols, std::ssize(row_indices), row_indices.data(),
+                          col_indices.data(), false, lines.values.data(), lines.storage, false,
+                          true});
+}
+
 }  // namespace
 
-std::unique_ptr<Residuals> sampled_residuals(Samples samples) {
-  return std::make_unique<SampledResiduals>(std::move(samples));
+std::unique_ptr<Residuals> sampled_residuals(const Triplets& entries) {
+  Samples samples = collect_samples(entries);
+  if (entries.complex) samples = split_parts(samples.rows, entries.cols);
+  return std::make_unique<SampledResiduals>(std::move(samples), entries.complex);
 }
 
 }  // namespace ff

@@ -104,7 +104,7 @@ void row_residuals(const SparseRows& rows, const RowResiduals& shared) {
         tallies[kEnergy] = r * r;
         if (p.row_limits)
           r = trim<double>(ones<double>(lanes) > 0 ? r : broadcast<double>(NAN),
-                           load<double>(limits + k, lanes), p.clip, tallies);
+                           load<double>(limits + k, lanes), p.influence, tallies);
         unroll<kTallies>([&](auto t) FF_INLINE_LAMBDA { totals[t] += tallies[t]; });
         store(residuals + k, r);
       });

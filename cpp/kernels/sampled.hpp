@@ -16,6 +16,13 @@ constexpr Index packed(Index a, Index b) { return a >= b ? triangle(a) + b : tri
 enum Tally { kLogSum, kKept, kEnergy, kTallies };
 constexpr double kLevelFloor = 256;
 
+// What a residual adds to the sums of a pass, if it is within its limit and if it is beyond.
+enum class Influence {
+  kTrim,   // itself; 0
+  kClip,   // itself; the limit, with its sign
+  kCount,  // 1; 0
+};
+
 // For each row: residuals r = y - own . f over its entries, and the sum of r f.
 struct RowResiduals {
   const double *own, *features;  // both of `width`, which the features are padded from
@@ -23,7 +30,7 @@ struct RowResiduals {
   double* sums;  // by row, of `width`; may be null
   // Optional: only residuals within max(row limit, column limit) count.
   const double *row_limits = nullptr, *column_limits = nullptr;
-  bool clip = false;            // the others are clipped rather than dropped
+  Influence influence = Influence::kTrim;
   double* tallies = nullptr;    // by row; optional
   double* residuals = nullptr;  // of all entries from the first row on; optional
 };

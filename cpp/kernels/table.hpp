@@ -82,10 +82,10 @@ struct PrecisionKernels {
 
   // By Storage. Gaps and padding become NaN.
   void (*load_tile[kStorageCount])(const TileSource&, Bundle<T> tile);
-  // Zeroes or clips the entries beyond max(row limit, column limit), and adds to the tallies: those
-  // of a row are adjacent, those of the columns are a bundle.
+  // Replaces entries by their influence at max(row limit, column limit), and adds to the tallies:
+  // those of a row are adjacent, those of the columns are a bundle.
   void (*trim_tile)(Bundle<T> tile, Index length, const T* row_limits, const T* column_limits,
-                    bool clip, double* row_tallies, Bundle<T> column_tallies);
+                    Influence influence, double* row_tallies, Bundle<T> column_tallies);
   // The largest magnitude after `rank` others, or 0; NaN is skipped, and pads the array.
   T (*largest_after)(const T* values, Index size, Index rank, T guess);
 };

@@ -43,8 +43,8 @@ void load_tile(const TileSource& shared, Bundle<T> tile) {
   }
 }
 
-template <class T>
-void trim_tile(Bundle<T> tile, Index length, const T* row_limits, const T* column_limits, bool clip,
+template <class T, Influence kInfluence>
+void trim_with(Bundle<T> tile, Index length, const T* row_limits, const T* column_limits,
                double* row_tallies, Bundle<T> column_tallies) {
   Index i = 0;
   const auto strips = [&](auto R) FF_INLINE_LAMBDA {
@@ -59,10 +59,11 @@ void trim_tile(Bundle<T> tile, Index length, const T* row_limits, const T* colum
         unroll<R>([&](auto r) FF_INLINE_LAMBDA {
           T* place = tile.data + (i + r) * tile.stride + j;
           Vec<T> tallies[kTallies];
-          store(place,
-                trim<T>(load<T>(place), max(limit, broadcast(row_limits[i + r])), clip, tallies));
+          store(place, trim<T>(load<T>(place), max(limit, broadcast(row_limits[i + r])), kInfluence,
+                               tallies));
           unroll<kTallies>([&](auto t) FF_INLINE_LAMBDA {
-            by_row[4 * r + t] += tallies[t], by_column[t] += tallies[t];
+            by_row[4 * r + t] += tallies[t];
+            by_column[t] += tallies[t];
           });
         });
         unroll<kTallies>([&](auto t) FF_INLINE_LAMBDA {
@@ -77,6 +78,15 @@ void trim_tile(Bundle<T> tile, Index length, const T* row_limits, const T* colum
   };
   strips(std::integral_constant<int, kRegisters / 8>());
   strips(std::integral_constant<int, 1>());
+}
+
+template <class T>
+void trim_tile(Bundle<T> tile, Index length, const T* row_limits, const T* column_limits,
+               Influence influence, double* row_tallies, Bundle<T> column_tallies) {
+  using enum Influence;
+  constexpr decltype(&trim_with<T, kTrim>) kVersions[] = {trim_with<T, kTrim>, trim_with<T, kClip>,
+                                                          trim_with<T, kCount>};
+  kVersions[int(influence)](tile, length, row_limits, column_limits, row_tallies, column_tallies);
 }
 
 // What lies on either side of a trial cut.

@@ -18,19 +18,18 @@ FF_INLINE Vec<T> rough_log2(Vec<T> v) {
   return (Vec<T>(Word(v) >> (Limits::digits - 8) | Word(broadcast(kWhole))) - kBias) * T(1.0 / 128);
 }
 
-// Zeroes the residuals beyond the limit, or clips them to it, and gives each lane's tallies. NaN
-// counts for nothing.
+// Returns the influence of the residuals, and gives each lane's tallies. NaN counts for nothing.
 template <class T>
-FF_INLINE Vec<T> trim(Vec<T> residual, Vec<T> limit, bool clip, Vec<T> (&tallies)[kTallies]) {
+FF_INLINE Vec<T> trim(Vec<T> residual, Vec<T> limit, Influence influence,
+                      Vec<T> (&tallies)[kTallies]) {
   const Vec<T> size = abs(residual), none{};
-  const Vec<T> kept = clip            ? (size == size ? max(min(residual, limit), -limit) : none)
-                      : size <= limit ? residual
-                                      : none;
+  Vec<T> kept = size <= limit ? residual : none;
+  if (influence == Influence::kClip) kept = size == size ? max(min(residual, limit), -limit) : none;
   tallies[kLogSum] =
       size == size ? rough_log2<T>(min(size + limit * T(1 / kLevelFloor), limit)) : none;
   tallies[kKept] = size <= limit ? broadcast<T>(1) : none;
   tallies[kEnergy] = kept * kept;
-  return kept;
+  return influence == Influence::kCount ? tallies[kKept] : kept;
 }
 
 }  // namespace ff::simd

@@ -27,6 +27,27 @@ struct Recurrence {
   int needed;    // 1 if its misfit rules out a wrong local minimum
 };
 
+struct LineFigure {
+  Place line;
+  double value;
+};
+
+// Rows and columns that meet mostly in outliers.
+struct OutlierPatch {
+  Index rows, cols;
+  double coherence;  // the share of its entries whose signs a matrix of rank one explains
+};
+
+// Of a split into low rank and outliers.
+struct SplitEvidence {
+  double outlier_share = 0;
+  std::optional<double> declared_share = {};
+  std::optional<OutlierPatch> patch = {};
+  std::optional<LineFigure> leverage = {};     // the highest
+  std::optional<LineFigure> left_behind = {};  // the misfit of a line, where the rest fit exactly
+  std::optional<double> misfit_tails = {};     // over those of normal noise
+};
+
 struct Evidence {
   double misfit = 0;  // relative
   double error = 0;   // the relative error to expect of the answer
@@ -48,6 +69,7 @@ struct Evidence {
   std::optional<Recurrence> recurrence = {};
   // The relative distance to another answer that fits as well, as found by rehearsal.
   std::optional<double> rival_distance = {};
+  std::optional<SplitEvidence> split = {};
 };
 
 }  // namespace ff

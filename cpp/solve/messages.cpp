@@ -45,6 +45,34 @@ std::string describe(const Doubt& doubt, const Evidence& e, const Advice& advice
           "reached it, where it takes %.0f; %s, or %s",
           e.recurrence->starts, e.recurrence->starts == 1 ? "" : "s", e.misfit, doubt.found,
           doubt.threshold, advice.more_data, advice.check_model);
+    case Reason::kTooManyOutliers:
+      return format(
+          "%.1f%% of the entries are outliers, over the %.1f%% at which the split can be trusted; "
+          "raise the rank or outlier_fraction",
+          100 * doubt.found, 100 * doubt.threshold);
+    case Reason::kOutliersInMisfit:
+      return format(
+          "the misfit of %.3g is too uneven for noise (its tails measure %.2f, over %.2f); raise "
+          "outlier_fraction or the rank, or use method=\"auto\"",
+          e.misfit, doubt.found, doubt.threshold);
+    case Reason::kOutliersInPatch:
+      return format(
+          "the outliers fill a patch of %td rows and %td columns, with signs like those of a "
+          "component (coherence %.2f, over %.2f), so the split is not identifiable; raise the rank "
+          "if they are signal, or pass video=True if they are foreground",
+          e.split->patch->rows, e.split->patch->cols, doubt.found, doubt.threshold);
+    case Reason::kLineOfOutliers:
+      return format(
+          "most of the matrix fits exactly, but %s %td keeps a misfit of %.3g: too many of its "
+          "entries are outliers to recover it; drop it, or ignore its estimate",
+          e.split->left_behind->line.kind, e.split->left_behind->line.index, doubt.found);
+    case Reason::kComponentOfOneLine:
+      return format(
+          "%s %td has a component nearly to itself (leverage %.3f, over %.2f), which could as well "
+          "be outliers; the split is not identifiable: lower the rank, or rescale or drop that "
+          "line",
+          e.split->leverage->line.kind, e.split->leverage->line.index, doubt.found,
+          doubt.threshold);
     case Reason::kNotUnique:
       return format(
           "different answers fit these data equally well (misfit %.3g): another lies at a relative "

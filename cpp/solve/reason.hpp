@@ -14,6 +14,11 @@ namespace ff {
   X(kMoreNoiseThanDeclared, "more_noise_than_declared") \
   X(kNoBetterThanChance, "no_better_than_chance")       \
   X(kLocalMinimum, "local_minimum")                     \
+  X(kTooManyOutliers, "too_many_outliers")              \
+  X(kOutliersInMisfit, "outliers_in_misfit")            \
+  X(kOutliersInPatch, "outliers_in_patch")              \
+  X(kLineOfOutliers, "line_of_outliers")                \
+  X(kComponentOfOneLine, "component_of_one_line")       \
   X(kNotUnique, "not_unique")                           \
   X(kTooNoisy, "too_noisy")
 

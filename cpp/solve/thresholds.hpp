@@ -16,4 +16,21 @@ constexpr double kDeclaredNoiseSlack = 2;
 // penalised fit takes any structure for noise.
 constexpr double kLeastSpareForNoise = 18;
 
+// Past a half, the outliers could as well be the clean entries. The rest allows for the tails of
+// the noise.
+constexpr double kMostOutliers = 0.55;
+
+// The published method sets aside twice the declared share of outliers; a little more is rounding.
+constexpr double kDeclaredShareSlack = 2.1, kDeclaredShareMargin = 0.02;
+
+// Trimmed normal noise gives at most 0.94; outliers that were let in give more.
+constexpr double kLongestTails = 1.2;
+
+// A component with these signs would lower the sum of absolute residuals in the patch.
+constexpr double kMostCoherence = 0.25;
+
+// A line of leverage 1 has a component to itself. Above this, the other lines together have a
+// fiftieth of the say in it.
+constexpr double kMostLeverage = 0.98;
+
 }  // namespace ff

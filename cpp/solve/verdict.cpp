@@ -4,6 +4,27 @@
 
 namespace ff {
 
+namespace {
+
+std::optional<Doubt> judge_split(const SplitEvidence& e) {
+  using enum Reason;
+  const double most = std::min(
+      kMostOutliers, kDeclaredShareSlack * e.declared_share.value_or(1) + kDeclaredShareMargin);
+  if (e.left_behind) return Doubt{kLineOfOutliers, e.left_behind->value, 0};
+  if (e.outlier_share > most) return Doubt{kTooManyOutliers, e.outlier_share, most};
+  if (e.misfit_tails > kLongestTails)
+    return Doubt{kOutliersInMisfit, *e.misfit_tails, kLongestTails};
+  if (e.patch && e.patch->coherence > kMostCoherence) {
+    return Doubt{kOutliersInPatch, e.patch->coherence, kMostCoherence};
+  }
+  if (e.leverage && e.leverage->value > kMostLeverage) {
+    return Doubt{kComponentOfOneLine, e.leverage->value, kMostLeverage};
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
 std::optional<Doubt> judge(const Evidence& e) {
   using enum Reason;
   if (e.census && e.census->spare() <= 0) {
@@ -18,6 +39,8 @@ std::optional<Doubt> judge(const Evidence& e) {
   if (e.noise && e.noise->found > kDeclaredNoiseSlack * e.noise->declared) {
     return Doubt{kMoreNoiseThanDeclared, e.noise->found, e.noise->declared};
   }
+  if (const std::optional<Doubt> doubt = e.split ? judge_split(*e.split) : std::nullopt)
+    return doubt;
   if (e.skill && !(*e.skill > kLeastSkill)) {
     return Doubt{kNoBetterThanChance, *e.skill, kLeastSkill};
   }

@@ -22,6 +22,7 @@ __all__: list[str] = [
     "Fourier",
     "ImplicitAnswer",
     "Loss",
+    "LowRankModel",
     "MatrixRequest",
     "MatrixResult",
     "Method",
@@ -30,15 +31,22 @@ __all__: list[str] = [
     "Observations",
     "Operand",
     "Optics",
+    "Outliers",
     "Reason",
     "Report",
+    "ResidualQuery",
+    "ResidualReply",
+    "ResidualSource",
+    "RobustResult",
     "SensingResult",
     "SetAside",
     "Settings",
     "Side",
+    "SplitBars",
     "Start",
     "Status",
     "SweepResult",
+    "TableModel",
     "approximate",
     "available_threads",
     "beliefs_around",
@@ -56,14 +64,12 @@ __all__: list[str] = [
     "largest_eigenvalue",
     "load_kernels",
     "masked",
-    "outliers",
     "physical_memory",
     "power_steps",
     "remote",
     "retrieve_phase",
     "row_norms",
     "rows_beyond",
-    "sample",
     "sampled_gradient",
     "sampled_product",
     "sense",
@@ -75,7 +81,6 @@ __all__: list[str] = [
     "supported_levels",
     "sweep",
     "top",
-    "trim",
     "truncated_gradient",
 ]
 
@@ -144,14 +149,19 @@ class Status(enum.Enum):
     stopped = ...
 
 class Reason(enum.Enum):
+    component_of_one_line = ...
     groups = ...
+    line_of_outliers = ...
     local_minimum = ...
     more_noise_than_declared = ...
     no_better_than_chance = ...
     noise_unknown = ...
     not_positive = ...
     not_unique = ...
+    outliers_in_misfit = ...
+    outliers_in_patch = ...
     too_few = ...
+    too_many_outliers = ...
     too_noisy = ...
     undetermined = ...
 
@@ -505,6 +515,103 @@ class Bounds:
     @property
     def low(self) -> numpy.typing.NDArray[numpy.float64]: ...
 
+class ResidualQuery:
+    def __getstate__(self) -> tuple: ...
+    def __setstate__(self, arg0: tuple) -> None: ...
+    def for_rows(
+        self,
+        start: typing.SupportsInt | typing.SupportsIndex,
+        stop: typing.SupportsInt | typing.SupportsIndex,
+    ) -> ResidualQuery: ...
+
+class ResidualReply:
+    def __getstate__(self) -> tuple: ...
+    def __setstate__(self, arg0: tuple) -> None: ...
+
+class ResidualSource:
+    @staticmethod
+    def observed(observations: Observations) -> ResidualSource: ...
+    @staticmethod
+    def remote(
+        shape: typing.Annotated[
+            collections.abc.Sequence[typing.SupportsInt | typing.SupportsIndex], "FixedSize(2)"
+        ],
+        is_complex: bool,
+        is_single: bool,
+        may_sharpen: bool,
+        broadcast: collections.abc.Callable[
+            [ResidualQuery], collections.abc.Sequence[ResidualReply]
+        ],
+    ) -> ResidualSource: ...
+    @staticmethod
+    def zero_filled(
+        cols: typing.SupportsInt | typing.SupportsIndex,
+        starts: typing.Annotated[numpy.typing.ArrayLike, numpy.int64],
+        columns: typing.Annotated[numpy.typing.ArrayLike, numpy.int32],
+        values: numpy.ndarray,
+    ) -> ResidualSource: ...
+    def answer(self, query: ResidualQuery, settings: Settings) -> ResidualReply: ...
+
+class Outliers:
+    def take_columns(self) -> numpy.typing.NDArray[numpy.int32]: ...
+    def take_starts(self) -> numpy.typing.NDArray[numpy.int64]: ...
+    def take_values(self) -> numpy.typing.NDArray[numpy.float64]: ...
+
+class SplitBars:
+    @property
+    def cols(self) -> numpy.typing.NDArray[numpy.float64]: ...
+    @property
+    def rows(self) -> numpy.typing.NDArray[numpy.float64]: ...
+
+class LowRankModel:
+    def __init__(
+        self,
+        col_gain: typing.Annotated[numpy.typing.ArrayLike, numpy.float64],
+        col_limits: typing.Annotated[numpy.typing.ArrayLike, numpy.float64],
+        widest_row_limit: typing.SupportsFloat | typing.SupportsIndex,
+        size: typing.SupportsFloat | typing.SupportsIndex,
+        rows_differ_in_units: bool,
+        left_metric: typing.Annotated[numpy.typing.ArrayLike, numpy.float64],
+    ) -> None: ...
+    @property
+    def col_gain(self) -> numpy.typing.NDArray[numpy.float64]: ...
+    @property
+    def col_limits(self) -> numpy.typing.NDArray[numpy.float64]: ...
+    @property
+    def left_metric(self) -> numpy.typing.NDArray[numpy.float64]: ...
+    @property
+    def rows_differ_in_units(self) -> bool: ...
+    @property
+    def size(self) -> float: ...
+    @property
+    def widest_row_limit(self) -> float: ...
+
+class TableModel:
+    def __init__(
+        self,
+        centre: typing.Annotated[numpy.typing.ArrayLike, numpy.float64],
+        scale: typing.Annotated[numpy.typing.ArrayLike, numpy.float64],
+        covariance: typing.Annotated[numpy.typing.ArrayLike, numpy.float64],
+    ) -> None: ...
+    @property
+    def centre(self) -> numpy.typing.NDArray[numpy.float64]: ...
+    @property
+    def covariance(self) -> numpy.typing.NDArray[numpy.float64]: ...
+    @property
+    def scale(self) -> numpy.typing.NDArray[numpy.float64]: ...
+
+class RobustResult(MatrixResult):
+    @property
+    def bars(self) -> SplitBars: ...
+    @property
+    def col_noise(self) -> numpy.typing.NDArray[numpy.float64]: ...
+    @property
+    def has_gaps(self) -> bool: ...
+    @property
+    def model(self) -> LowRankModel | TableModel: ...
+    @property
+    def outliers(self) -> Outliers: ...
+
 class ClickPattern:
     @property
     def items(self) -> numpy.typing.NDArray[numpy.int32]: ...
@@ -600,10 +707,10 @@ def fold_in_clicks(
     settings: Settings,
 ) -> NewUsers: ...
 def hard_threshold(
-    arg0: numpy.ndarray,
-    arg1: typing.SupportsFloat | typing.SupportsIndex,
-    arg2: numpy.ndarray,
-    arg3: Settings,
+    matrix: numpy.ndarray,
+    fraction: typing.SupportsFloat | typing.SupportsIndex,
+    out: numpy.ndarray,
+    settings: Settings,
 ) -> None: ...
 def largest_eigenvalue(
     arg0: typing.SupportsInt | typing.SupportsIndex,
@@ -619,20 +726,6 @@ def masked(
     masks: numpy.ndarray | None,
     centered: bool,
 ) -> Operand: ...
-def outliers(
-    arg0: Observations,
-    arg1: tuple[
-        typing.Annotated[numpy.typing.ArrayLike, numpy.float64],
-        typing.Annotated[numpy.typing.ArrayLike, numpy.float64],
-    ]
-    | None,
-    arg2: typing.SupportsFloat | typing.SupportsIndex,
-    arg3: typing.Annotated[numpy.typing.ArrayLike, numpy.float64],
-    arg4: typing.Annotated[numpy.typing.ArrayLike, numpy.float64],
-    arg5: typing.Annotated[numpy.typing.ArrayLike, numpy.float64],
-    arg6: typing.Annotated[numpy.typing.ArrayLike, numpy.float64],
-    arg7: Settings,
-) -> tuple: ...
 def physical_memory() -> int: ...
 def power_steps(
     arg0: Operand,
@@ -669,7 +762,6 @@ def rows_beyond(
     high: typing.SupportsFloat | typing.SupportsIndex,
     settings: Settings,
 ) -> numpy.typing.NDArray[numpy.bool]: ...
-def sample(arg0: Observations, arg1: Settings) -> list[float]: ...
 def sampled_gradient(
     own: typing.Annotated[numpy.typing.ArrayLike, numpy.float64],
     other: typing.Annotated[numpy.typing.ArrayLike, numpy.float64],
@@ -696,24 +788,11 @@ def sense(
     settings: Settings,
 ) -> SensingResult: ...
 def separate(
-    arg0: typing.Any,
-    arg1: typing.SupportsInt | typing.SupportsIndex | None,
-    arg2: MatrixRequest,
-    arg3: Settings,
-) -> dict: ...
+    source: ResidualSource, request: MatrixRequest, video: bool, settings: Settings
+) -> RobustResult: ...
 def separate_new_rows(
-    arg0: Observations,
-    arg1: tuple[
-        typing.Annotated[numpy.typing.ArrayLike, numpy.float64],
-        typing.Annotated[numpy.typing.ArrayLike, numpy.float64],
-    ]
-    | None,
-    arg2: typing.Annotated[numpy.typing.ArrayLike, numpy.float64],
-    arg3: typing.Annotated[numpy.typing.ArrayLike, numpy.float64],
-    arg4: typing.SupportsFloat | typing.SupportsIndex,
-    arg5: bool,
-    arg6: Settings,
-) -> dict: ...
+    source: ResidualSource, fit: Factors, model: LowRankModel | TableModel, settings: Settings
+) -> RobustResult: ...
 def single_index(
     arg0: Operand,
     arg1: typing.Annotated[numpy.typing.ArrayLike, numpy.float64],
@@ -758,19 +837,6 @@ def top(
     k: typing.SupportsInt | typing.SupportsIndex,
     settings: Settings,
 ) -> tuple[numpy.typing.NDArray[numpy.int64], numpy.typing.NDArray[numpy.float64]]: ...
-def trim(
-    arg0: Observations,
-    arg1: typing.SupportsFloat | typing.SupportsIndex,
-    arg2: bool,
-    arg3: bool,
-    arg4: typing.Annotated[numpy.typing.ArrayLike, numpy.float64],
-    arg5: typing.Annotated[numpy.typing.ArrayLike, numpy.float64],
-    arg6: typing.Annotated[numpy.typing.ArrayLike, numpy.float64],
-    arg7: typing.Annotated[numpy.typing.ArrayLike, numpy.float64],
-    arg8: typing.Annotated[numpy.typing.ArrayLike, numpy.float64],
-    arg9: typing.Annotated[numpy.typing.ArrayLike, numpy.float64],
-    arg10: Settings,
-) -> tuple: ...
 def truncated_gradient(
     arg0: Operand,
     arg1: typing.Annotated[numpy.typing.ArrayLike, numpy.float64],

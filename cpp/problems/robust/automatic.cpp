@@ -1,194 +1,344 @@
-// method="auto": start at rank 0 and descend. At a stall, search for more components; failing that,
-// squeeze; failing that, what is left is noise.
+// The descent of method="auto": start at rank 0 and descend. When that stalls, search for more
+// components; failing that, narrow the limits or squeeze; failing that, what is left is noise.
 #include <cmath>
 #include <utility>
 
 #include "problems/robust/growth.hpp"
-#include "problems/robust/units.hpp"
+#include "problems/robust/trend.hpp"
 
 namespace ff {
 namespace {
 
-// How the levels have been moving.
-struct Trend {
-  double level = INFINITY, mean = INFINITY, best_mean = INFINITY;
-  int idle = 0;        // passes since one that gained much
-  int since_best = 0;  // passes since the lowest mean level
-  double fall = 0;     // of the mean level, in the last pass
-  bool steady = false;
+// If the first measured limits set aside more than this share, outliers have inflated the levels.
+constexpr double kRiddled = 0.12;
 
-  void update(const Stepper& stepper) {
-    const double ratio = stepper.level() / std::exchange(level, stepper.level());
-    fall = 1 - stepper.mean_level() / std::exchange(mean, stepper.mean_level());
-    idle = ratio > 0.8 && ratio < 1.25 && fall < 0.2 ? idle + 1 : 0;
-    steady = std::abs(ratio - 1) < 0.01 && std::abs(fall) < 0.01;
-    since_best = mean < 0.95 * best_mean ? 0 : since_best + 1;
-    if (since_best == 0) best_mean = mean;
-  }
+// A level over this share of the entries' size may be outliers that pass for noise.
+constexpr double kSuspiciousLevel = 0.05;
 
-  bool is_stuck() const { return since_best > 150; }
-};
+// A video has a scene if its median frame leaves a level below this share of a typical entry.
+constexpr double kSceneLevel = 0.3;
+
+// A limit of k levels settles where it keeps a share ln k of a line, here 47%: less than the scene
+// has of any pixel. The search for modes ends once the levels fall by less than kModeFall a pass.
+constexpr double kModeLimit = 1.6, kModeFall = 0.08;
+
+// Lines lag if their level is this many usual ones: few while the usual level is still falling.
+constexpr double kLagWhileFalling = 30;
+
+// A step whose square is this share of the statistical error changes nothing that matters.
+constexpr double kNegligibleChange = 1e-3;
+
+// Double precision takes over at a level of this many roundings.
+constexpr double kRoughLevel = 1e3;
+
+// A fit is exact once the misfit is, and no line's level is over this many exact misfits.
+constexpr double kWorstExactLevel = 1e3;
+
+// Wide limits narrow by this factor at each stall.
+constexpr double kNarrowing = 0.4;
 
 // Many outliers in a line, or in all, can pass for noise. Residuals are then clipped ever tighter
-// for a while, which fits medians; if they were outliers, the misfit collapses.
+// for a while, which fits medians (a continuation in Huber's loss); if they were outliers, the
+// misfit collapses.
 struct Squeeze {
-  static constexpr double kFirst = 3, kTightest = 1.25;  // limits, in levels
+  static constexpr double kFirst = 3, kTightest = 1.25, kTightening = 0.75;  // limits, in levels
 
-  bool of_all;  // or for the sake of a few lines
-  double mean_level_before;
-  double tight = kFirst;
+  bool of_all = false;  // or for the sake of a few lines
+  Index rank = -1;      // at its start, as are the next two
+  double level = 0, mean_level = 0;
+  double limit = kFirst;
   int calm = 0;
 
-  // Clipping is the slower way down once the outliers stand clear.
+  // It ends when it stops paying, or has paid: clipping is slow once the outliers stand clear.
   bool is_over(const Trend& trend) {
-    calm = trend.fall < 0.03 ? calm + 1 : 0;
-    return calm >= 3 || trend.mean < 0.02 * mean_level_before;
+    constexpr double kCalmFall = 0.03, kCollapse = 0.02;
+    constexpr int kCalmPasses = 3;
+    calm = trend.fall() < kCalmFall ? calm + 1 : 0;
+    return calm >= kCalmPasses || trend.is_stuck() || trend.mean_level() < kCollapse * mean_level;
   }
 };
 
-// A spare component can latch on to a patch of outliers and fit them exactly. So an exact fit is
-// tried again without its most concentrated component, and this is the fit to go back to.
+// A spare component can latch on to some outliers and fit them exactly. So an exact fit is tried
+// again without its most concentrated component, and this is the fit to go back to.
 struct Trial {
+  // The product of the two kurtoses that calls for a trial; normal factors give 9.
+  static constexpr double kConcentrated = 20;
+  // It fails if it keeps under this share of the entries, or stalls at this share of the component.
+  static constexpr double kLeastKept = 0.97, kStalledLevel = 0.02;
+
   Matrix left, right;
   Limits limits;
   double kept, component_size;
 };
 
+enum class Stage {
+  kGuessedLimits,   // the first pass
+  kMeasuredLimits,  // the first whose limits come from the data
+  kNarrowing,       // limits that are wider than the misfit calls for
+  kSeekingModes,    // limits that keep only the denser half of each line of a scene
+  kTrimming,
+  kSqueezing
+};
+
 class Separator {
  public:
-  explicit Separator(Separation& job)
-      : job_(job),
-        expects_outliers_(job.request.outlier_fraction != 0.0),
-        stepper_(job),
-        growth_(job, stepper_) {}
+  Separator(Separation& job, double first_limit)
+      : job_(job), stepper_(job), growth_(job, stepper_) {
+    if (first_limit > 0) {
+      stage_ = Stage::kNarrowing;
+      stepper_.least_limit = std::max(first_limit, job.least_limit);
+      job.limits.rows.setConstant(stepper_.least_limit);
+    } else if (job.monitor.iterations() > 0) {
+      stage_ = Stage::kTrimming;
+    }
+  }
 
-  std::optional<std::string> run() {
+  void run() {
     // Without limits, nothing would keep the squares within the range of single precision.
-    if (expects_outliers_) job_.data.roughen();
+    if (job_.expects_outliers()) job_.data.roughen();
+    if (job_.request.video && job_.rank() == 0 && job_.expects_outliers() && job_.least_limit == 0)
+      start_from_median_frame();
     while (job_.monitor.may_continue() && iterate()) {
     }
-    if (job_.misfit() <= 30 * job_.exact_misfit()) stepper_.balance(100 * job_.exact_misfit());
-    return find_laggard();
+    if (job_.is_exact()) stepper_.balance(kLeastOutlier * job_.exact_misfit());
+    job_.left_structure = growth_.left_structure();
   }
 
  private:
+  bool is_squeezing() const { return stage_ == Stage::kSqueezing; }
+  bool most_lines_are_exact() const { return stepper_.level() <= job_.exact_misfit(); }
+
   // Returns whether to go on.
   bool iterate() {
     stepper_.measure(growth_.search());
     if (!job_.step()) return false;
     trend_.update(stepper_);
-    if (stepper_.level() < 1e3 * job_.data.precision * job_.size) job_.data.sharpen();
-    if (!squeeze_ && is_exact()) return try_lower_rank();
+    const double finest = std::min(stepper_.level(), job_.misfit());
+    if (finest < kRoughLevel * job_.data.precision * job_.size) job_.data.sharpen();
+    if (stage_ == Stage::kNarrowing && job_.is_exact()) {
+      end_narrowing();
+      set_limits();
+      return true;
+    }
+    if (!is_squeezing() && stage_ != Stage::kNarrowing && is_exact()) return try_lower_rank();
 
     const double change = stepper_.descend(growth_.met_real_noise());
     if (!growth_.search()) stepper_.balance(growth_.was_forced() ? 0 : stepper_.noise_edge() / 2);
-    const bool missed =
-        trial_ && trend_.idle >= 4 && stepper_.level() > 0.02 * trial_->component_size;
-    if (missed || !plan(change)) return trial_ && abandon_trial();
-
-    const double lag = squeeze_ ? 0 : growth_.met_real_noise() ? Levels::kLag : 30;
-    stepper_.set_limits(lag, squeeze_ ? squeeze_->tight : Squeeze::kFirst, squeeze_.has_value());
+    if (trial_has_stalled() || !plan(change)) return trial_ && abandon_trial();
+    set_limits();
     return true;
+  }
+
+  void set_limits() {
+    if (is_squeezing()) {
+      stepper_.set_limits(0, squeeze_.limit, Influence::kClip);
+    } else if (stage_ == Stage::kSeekingModes) {
+      stepper_.set_limits(0, kModeLimit, Influence::kTrim);
+    } else if (job_.has_scene) {
+      // Foreground raises the levels of the lines that it lingers on, but not the kept misfit.
+      const double usual =
+          std::min(Levels::kLimit * stepper_.level(), Levels::kDeviations * job_.misfit());
+      stepper_.set_limits(0, Squeeze::kFirst, Influence::kTrim);
+      job_.limits.rows = job_.limits.rows.cwiseMax(usual);
+    } else {
+      const double lag = growth_.met_real_noise() ? Levels::kLag : kLagWhileFalling;
+      stepper_.set_limits(lag, Squeeze::kFirst, Influence::kTrim);
+    }
+  }
+
+  // Least squares would mix a slow object into the scene, and later components would then follow
+  // it. The median of each pixel ignores it for up to half of the frames. It is that of the
+  // magnitudes, and serves only if it then explains most of the data.
+  void start_from_median_frame() {
+    const Limits medians = job_.data.cuts({job_.left, job_.right}, 0.5);
+    job_.monitor.count_passes(2);
+    job_.left = job_.data.transposed ? medians.rows : Vector::Ones(job_.data.rows);
+    job_.right = job_.data.transposed ? Vector::Ones(job_.data.cols) : medians.cols;
+    stepper_.measure(nullptr);
+    job_.has_scene = std::min(stepper_.rows.usual, stepper_.cols.usual) < kSceneLevel;
+    if (!job_.has_scene) {
+      job_.left.resize(job_.data.rows, 0);
+      job_.right.resize(job_.data.cols, 0);
+      return;
+    }
+    stepper_.balance(0);
+    stage_ = Stage::kSeekingModes;
+    set_limits();
   }
 
   // Decides what the next passes are for. Returns false if there is nothing left to try.
   bool plan(double change) {
-    const bool may_search =
-        !trial_ && (!squeeze_ || squeeze_->of_all) && (trend_.idle >= 1 || job_.rank() == 0);
-    const bool riddled =
-        job_.monitor.iterations() == 2 && job_.kept() < 0.88 * job_.observed.rows.sum();
-    if (trend_.is_stuck() && !squeeze_) return false;
-    if (riddled) {
-      begin_squeeze(true);
-    } else if (growth_.search()) {
-      if (growth_.search_is_complete()) end_search();
-    } else if (squeeze_ && squeeze_->tight > Squeeze::kTightest) {
-      squeeze_->tight = std::max(Squeeze::kTightest, 0.75 * squeeze_->tight);
-    } else if (may_search && growth_.is_worth_a_search()) {
-      growth_.begin_search();
-    } else if (squeeze_) {
-      if (squeeze_->is_over(trend_)) end_squeeze();
-    } else if (waited_ % 8 == 4 && expects_outliers_) {
-      ++waited_;
-      begin_squeeze(false);
-    } else if (growth_.met_real_noise()) {
-      return trend_.idle <= 5;
-    } else if (trend_.steady && change < 1e-3) {
-      return try_squeezing();
-    } else if (trend_.idle == 12) {
-      try_squeezing();
+    switch (stage_) {
+      case Stage::kGuessedLimits:
+        stage_ = Stage::kMeasuredLimits;
+        grow();
+        return true;
+      case Stage::kMeasuredLimits:
+        stage_ = Stage::kTrimming;
+        if (job_.kept() < (1 - kRiddled) * job_.entries()) {
+          begin_squeeze(true);
+        } else {
+          grow();
+        }
+        return true;
+      case Stage::kNarrowing:
+        if (!grow() && (trend_.has_stalled() || trend_.is_stuck())) narrow();
+        return true;
+      case Stage::kSeekingModes:
+        if (trend_.fall() < kModeFall) {
+          stage_ = Stage::kTrimming;
+          trend_ = {};
+        }
+        return true;
+      case Stage::kSqueezing:
+        continue_squeeze();
+        return true;
+      case Stage::kTrimming:
+        return !trend_.is_stuck() && (grow() || wait_or_squeeze(change));
     }
+    return false;
+  }
+
+  // Begins or ends a search if it is time. Returns whether this pass belongs to one.
+  bool grow() {
+    if (growth_.search()) {
+      if (growth_.search_is_complete()) end_search();
+      return true;
+    }
+    if (trial_ || !(trend_.is_idle() || job_.rank() == 0) || !growth_.is_worth_a_search())
+      return false;
+    growth_.begin_search();
     return true;
   }
 
   void end_search() {
-    if (!squeeze_ && growth_.found_only_a_few_lines() && may_squeeze_laggards())
-      return begin_squeeze(false);
-    growth_.add_components(!squeeze_ && (squeezed_all_ || stepper_.level() < 0.05 * job_.size));
-    trend_.idle = 0;
+    const bool is_trimming = stage_ == Stage::kTrimming;
+    if (is_trimming && !job_.has_scene && growth_.found_only_a_few_lines() &&
+        may_squeeze_laggards()) {
+      begin_squeeze(false);
+      return;
+    }
+    const bool is_last_chance = squeezed_all_ || stepper_.level() < kSuspiciousLevel * job_.size;
+    growth_.add_components(is_trimming && is_last_chance);
+    trend_.restart();
   }
 
+  void drop_component(Index k) {
+    for (Matrix* factor : {&job_.left, &job_.right}) {
+      factor->col(k) = factor->rightCols(1);
+      factor->conservativeResize(Eigen::NoChange, factor->cols() - 1);
+    }
+  }
+
+  // Wide limits let outliers in, and a component that has shrunk to a line or two is made of them.
+  void drop_stray_components() {
+    constexpr double kFewestLines = 2;  // a vector's length over its kurtosis
+    const Eigen::ArrayXd rows = job_.data.rows / kurtosis(job_.left).array();
+    const Eigen::ArrayXd cols = job_.data.cols / kurtosis(job_.right).array();
+    for (Index k = job_.rank() - 1; k > 0; --k) {
+      if (std::min(rows[k], cols[k]) < kFewestLines) drop_component(k);
+    }
+  }
+
+  void narrow() {
+    drop_stray_components();
+    stepper_.least_limit *= kNarrowing;
+    growth_.forget_failure();
+    trend_.restart();
+    const double natural =
+        std::max({Levels::kLimit * stepper_.level(), job_.least_limit, job_.exact_misfit()});
+    if (stepper_.least_limit < natural) end_narrowing();
+  }
+
+  void end_narrowing() {
+    drop_stray_components();
+    stepper_.least_limit = job_.least_limit;
+    stage_ = Stage::kTrimming;
+    trend_ = {};
+  }
+
+  // A stall calls for a squeeze. Without one to try, the descent ends once it has settled.
+  bool wait_or_squeeze(double change) {
+    if (growth_.met_real_noise() || job_.has_scene) return !trend_.has_stalled();
+    const bool has_settled = most_lines_are_exact()
+                                 ? trend_.worst_has_stalled()
+                                 : trend_.is_steady() && change < kNegligibleChange;
+    if ((has_settled || trend_.has_long_stalled()) && try_squeezing()) return true;
+    return !has_settled;
+  }
+
+  // Another squeeze is worth trying at another rank, or once the levels have fallen well.
   bool may_squeeze_laggards() const {
-    const bool changed = squeezed_rank_ != job_.rank() || stepper_.level() < 0.3 * squeezed_level_;
-    return expects_outliers_ && changed && (stepper_.rows.lags_far() || stepper_.cols.lags_far());
+    constexpr double kFallen = 0.3;
+    const bool has_changed = squeeze_.rank != job_.rank() ||
+                             stepper_.level() < kFallen * squeeze_.level ||
+                             stepper_.mean_level() < kFallen * squeeze_.mean_level;
+    return job_.expects_outliers() && has_changed &&
+           (stepper_.rows.lags_far() || stepper_.cols.lags_far());
   }
 
   bool try_squeezing() {
+    constexpr double kOverDeclared = 1.5;
     const std::optional<double> noise = job_.request.noise;
-    const bool unexplained =
-        noise ? job_.misfit() > 1.5 * *noise * job_.data.gain : stepper_.level() > 0.05 * job_.size;
+    const bool is_unexplained = noise ? job_.misfit() > kOverDeclared * *noise * job_.data.gain
+                                      : stepper_.level() > kSuspiciousLevel * job_.size;
     if (may_squeeze_laggards()) {
       begin_squeeze(false);
-    } else if (expects_outliers_ && !squeezed_all_ && unexplained &&
-               stepper_.level() > 10 * job_.exact_misfit()) {
+    } else if (job_.expects_outliers() && !squeezed_all_ && is_unexplained &&
+               !most_lines_are_exact()) {
       begin_squeeze(true);
     }
-    return squeeze_.has_value();
+    return is_squeezing();
   }
 
   void begin_squeeze(bool of_all) {
-    squeeze_ = {of_all, trend_.mean};
-    squeezed_level_ = stepper_.level();
-    squeezed_rank_ = job_.rank();
+    stage_ = Stage::kSqueezing;
+    squeeze_ = {of_all, job_.rank(), stepper_.level(), stepper_.mean_level()};
     squeezed_all_ |= of_all;
-    trend_.idle = 0;
+    trend_.restart();
     growth_.drop_search();
     if (of_all) growth_.forget_failure();
   }
 
-  void end_squeeze() {
-    squeeze_.reset();
-    trend_.idle = 0;
-    if (job_.request.rank) growth_.forget_failure();
+  void continue_squeeze() {
+    if (squeeze_.limit > Squeeze::kTightest) {
+      squeeze_.limit = std::max(Squeeze::kTightest, Squeeze::kTightening * squeeze_.limit);
+    } else if (!(squeeze_.of_all && grow()) && squeeze_.is_over(trend_)) {
+      stage_ = Stage::kTrimming;
+      trend_.restart();
+      if (job_.request.rank) growth_.forget_failure();
+    }
   }
 
   // Every line must fit, or outliers that a wide limit lets in could be what is fitted exactly.
-  bool is_exact() {
-    const double goal = job_.exact_misfit(), worst = stepper_.worst_level();
-    if (job_.misfit() <= goal && (worst <= 1e3 * goal || !expects_outliers_)) return true;
-    waited_ += stepper_.level() <= goal && worst > 0.95 * std::exchange(last_worst_, worst);
-    return waited_ > 30;
+  bool is_exact() const {
+    const double goal = job_.exact_misfit();
+    return job_.misfit() <= goal &&
+           (stepper_.worst_level() <= kWorstExactLevel * goal || !job_.expects_outliers());
   }
 
   // Returns whether there is more to do.
   bool try_lower_rank() {
-    if (trial_ && (job_.kept() < 0.97 * trial_->kept || find_laggard())) return abandon_trial();
+    if (trial_ && job_.kept() < Trial::kLeastKept * trial_->kept) return abandon_trial();
     trial_.reset();
-    if (trials_over_ || !expects_outliers_ || job_.rank() < 2) return false;
+    if (trials_over_ || !job_.expects_outliers() || job_.rank() < 2) return false;
     Index worst = 0;
-    if (kurtosis(job_.left).cwiseProduct(kurtosis(job_.right)).maxCoeff(&worst) < 20) return false;
+    const double concentration =
+        kurtosis(job_.left).cwiseProduct(kurtosis(job_.right)).maxCoeff(&worst);
+    if (concentration < Trial::kConcentrated) return false;
     const double size =
         job_.left.col(worst).norm() * job_.right.col(worst).norm() / std::sqrt(job_.area());
     trial_ = {job_.left, job_.right, job_.limits, job_.kept(), size};
-    for (Matrix* factor : {&job_.left, &job_.right}) {
-      factor->col(worst) = factor->rightCols(1);
-      factor->conservativeResize(Eigen::NoChange, factor->cols() - 1);
-    }
-    job_.limits.rows.setConstant(3 * size);
+    drop_component(worst);
+    job_.limits.rows.setConstant(Squeeze::kFirst * size);
     growth_.drop_search();
     trend_ = {};
-    waited_ = 0;
     return true;
+  }
+
+  bool trial_has_stalled() const {
+    return trial_ && trend_.has_stalled() &&
+           stepper_.level() > Trial::kStalledLevel * trial_->component_size;
   }
 
   bool abandon_trial() {
@@ -196,35 +346,19 @@ class Separator {
     job_.right = std::move(trial_->right);
     job_.limits = std::move(trial_->limits);
     trial_.reset();
-    squeeze_.reset();
+    stage_ = Stage::kTrimming;
     trend_ = {};
     trials_over_ = true;
     return true;
   }
 
-  std::optional<std::string> find_laggard() const {
-    const double goal = job_.exact_misfit();
-    if (stepper_.level() > 10 * goal || stepper_.worst_level() < 1e4 * goal) return std::nullopt;
-    const bool is_row = stepper_.rows.worst >= stepper_.cols.worst;
-    return format(
-        "most of the matrix fits exactly, but %s %td keeps a misfit of %.3g: too many of its "
-        "entries are outliers to recover it; drop it, or ignore its estimate",
-        is_row ? "row" : "column", (is_row ? stepper_.rows : stepper_.cols).worst_line,
-        stepper_.worst_level() / job_.size);
-  }
-
   Separation& job_;
-  const bool expects_outliers_;
   Stepper stepper_;
   Growth growth_;
   Trend trend_;
+  Stage stage_ = Stage::kGuessedLimits;
 
-  int waited_ = 0;  // passes in which most lines were exact, and the worst did not improve
-  double last_worst_ = INFINITY;
-
-  std::optional<Squeeze> squeeze_;
-  double squeezed_level_ = 0;
-  Index squeezed_rank_ = -1;
+  Squeeze squeeze_;  // the present one, or else the last
   bool squeezed_all_ = false;
 
   std::optional<Trial> trial_;
@@ -233,23 +367,8 @@ class Separator {
 
 }  // namespace
 
-std::optional<std::string> separate_automatically(Separation& job, FeatureAxis features) {
-  const MatrixRequest& request = job.request;
-  // A declared noise is the same everywhere, and without outliers this is plain PCA.
-  if (request.noise.value_or(0) == 0 && request.outlier_fraction != 0.0)
-    even_out_entries(job, features);
-  if (request.start == Start::kGiven) {
-    job.left = request.init.left_as<double>() * std::sqrt(job.data.gain);
-    job.right = request.init.right_as<double>() * std::sqrt(job.data.gain);
-    if (job.data.has_line_gains()) {
-      job.left = job.data.row_gain.asDiagonal() * job.left;
-      job.right = job.data.col_gain.asDiagonal() * job.right;
-    }
-  }
-  std::optional<std::string> doubt = Separator(job).run();
-  for (int round = 0; round < 4 && !job.monitor.halted() && even_out_noise(job); ++round)
-    doubt = Separator(job).run();
-  return doubt;
+void descend_automatically(Separation& job, double first_limit) {
+  Separator(job, first_limit).run();
 }
 
 }  // namespace ff

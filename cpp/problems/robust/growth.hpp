@@ -26,6 +26,8 @@ class Growth {
 
   // The rest is correlated noise, as in video.
   bool met_real_noise() const { return real_noise_; }
+  // The last search saw a component that it did not take.
+  bool left_structure() const { return left_structure_; }
   // Components were added that the data do not show, so they must not be pruned.
   bool was_forced() const { return forced_; }
 
@@ -33,6 +35,8 @@ class Growth {
   Index smaller_side() const { return std::min(job_.data.rows, job_.data.cols); }
   bool is_endless_tail(const ComponentSearch::Candidates& found);
   std::vector<Index> choose(bool last_chance);
+  bool is_signal(Index candidate) const;
+  bool has_wide_limits() const { return stepper_.least_limit > job_.least_limit; }
 
   Separation& job_;
   Stepper& stepper_;
@@ -42,7 +46,7 @@ class Growth {
   double fruitless_level_ = INFINITY;
   Index rank_at_last_search_ = -1;
   int searches_ = 0, fading_searches_ = 0;
-  bool real_noise_ = false, forced_ = false;
+  bool real_noise_ = false, forced_ = false, left_structure_ = false;
 };
 
 }  // namespace ff

@@ -4,7 +4,7 @@
 #include "operators/split.hpp"
 #include "problems/lowrank/factored_descent.hpp"
 #include "problems/lowrank/truncated_svd.hpp"
-#include "problems/robust/robust.hpp"
+#include "problems/robust/user_form.hpp"
 
 namespace ff {
 namespace {
@@ -30,10 +30,33 @@ class Cleaned final : public SplitOperator {
   Separation& job_;
 };
 
+template <class T>
+void keep_outliers(const MatrixView& matrix, const Limits& limits, T* out) {
+  const Eigen::VectorX<T> col_limits = limits.cols.cast<T>();
+  parallel_ranges(matrix.rows, ceil_div(kVectorGrain, matrix.cols), [&](Range range) {
+    for (Index i = range.begin; i < range.end; ++i) {
+      const T *row = reinterpret_cast<const T*>(matrix.data + i * matrix.stride),
+              *limit = col_limits.data();
+      const T own = limits.rows[i];
+      T* target = out + i * matrix.cols;
+#pragma omp simd
+      for (Index j = 0; j < matrix.cols; ++j) {
+        const T value = row[j], column = limit[j];
+        target[j] = std::abs(value) > (own > column ? own : column) ? value : 0;
+      }
+    }
+  });
+}
+
 }  // namespace
 
-std::optional<std::string> separate_as_published(Separation& job) {
-  const MatrixRequest& request = job.request;
+void descend_as_published(Separation& job) {
+  MatrixRequest request = job.request;
+  if (request.start == Start::kGiven) {
+    auto [left, right] = real_factors(request.init);
+    if (job.data.transposed) left.swap(right);
+    request.init = Factors::of<double>(left, right);
+  }
   const double fraction = std::min(1.0, 2 * *request.outlier_fraction),
                share = job.observed.rows.sum() / job.area();
   job.data.sharpen();
@@ -60,24 +83,25 @@ std::optional<std::string> separate_as_published(Separation& job) {
   const double crowding =
       std::min(1.0, freedom(factors.rows, factors.cols, factors.rank, false, false) /
                         job.observed.rows.sum());
-  const auto to_user = [&](Factors f) { return f.scale(1 / job.data.gain), f; };
+  const auto to_user = [&](const Factors& at) {
+    return user_factors({job.data, at.left_as<double>(), at.right_as<double>()});
+  };
   descend_on_factors(
       {term, false, job.data.precision, {job.exact_misfit() / job.size, crowding}, to_user},
       request.method, top, factors, job.monitor, job.random.fork());
   double loss = 0;
   Factors gradient = factors;
   term(factors, gradient, loss);
+}
 
-  // A fixed share is set aside, so if there are more outliers the rest pass for noise, with long
-  // tails.
-  if (job.misfit() <= 30 * job.exact_misfit() || job.monitor.halted()) return std::nullopt;
-  const double usual =
-      2 * std::exp2(Separation::tally(job.trimmed.rows, kLogSum).sum() / job.observed.rows.sum());
-  if (job.misfit() < 1.2 * usual && job.misfit() < 0.5 * job.size) return std::nullopt;
-  return format(
-      "a misfit of %.3g is left, too large or too uneven for noise; raise outlier_fraction=%.3g or "
-      "the rank, or use method=\"auto\"",
-      job.misfit() / job.size, *request.outlier_fraction);
+void hard_threshold(const MatrixView& matrix, double fraction, void* out) {
+  const Matrix no_left(matrix.rows, 0), no_right(matrix.cols, 0);
+  const Limits limits = dense_residuals(matrix, nullptr)->cuts({no_left, no_right}, fraction);
+  if (matrix.storage == kFloat32) {
+    keep_outliers(matrix, limits, static_cast<float*>(out));
+  } else {
+    keep_outliers(matrix, limits, static_cast<double*>(out));
+  }
 }
 
 }  // namespace ff

@@ -1,182 +1,222 @@
+// The plan of a robust PCA: descend; if the outliers lie in a patch, try the rival that calls them
+// signal; measure the error; and if a narrow table shows no low rank, fit its covariance instead.
 #include "problems/robust/robust.hpp"
 
 #include <cmath>
 #include <stdexcept>
 
+#include "problems/robust/evidence.hpp"
+#include "problems/robust/rehearsal.hpp"
+#include "problems/robust/table.hpp"
 #include "problems/robust/units.hpp"
+#include "problems/robust/user_form.hpp"
 
 namespace ff {
 namespace {
 
-std::optional<std::string> find_ambiguity(const Separation& job) {
-  const double observed = job.observed.rows.sum(), share = 1 - job.kept() / observed,
-               misfit = job.misfit() / job.size;
-  const bool exact = job.misfit() <= std::max(30 * job.exact_misfit(), 1e-7 * job.size);
-  const MatrixRequest& request = job.request;
-  if (request.noise == 0.0 && !exact) {
-    return format(
-        "noise_std=0 declares the data exact, but rank %td leaves a misfit of %.3g (tol=%.3g): "
-        "there are too many outliers to tell apart, or the rank is higher; leave noise_std or rank "
-        "unset",
-        job.rank(), misfit, request.controls.tol);
+constexpr Advice kAdvice{
+    .more_data = "add samples, or lower the rank",
+    .check_model = "check the rank, and that under 40% of the entries are outliers"};
+
+// A finished descent.
+struct Answer {
+  Separation job;
+  Outliers outliers;
+  std::optional<DensePatch> patch;
+
+  explicit Answer(Separation finished) : job(std::move(finished)), outliers(job.outliers()) {
+    // In a video a patch is what the foreground looks like.
+    const bool is_suspect = job.request.method.automatic() && !job.request.video;
+    if (is_suspect && !job.monitor.halted()) patch = find_patch(job, outliers);
   }
-  if (const double found = job.misfit() / job.data.gain;
-      request.noise.value_or(0) > 0 && found > 2 * *request.noise) {
-    return format(
-        "the misfit suggests noise of %.3g, over twice noise_std=%.3g; raise the rank, or leave "
-        "noise_std unset",
-        found, *request.noise);
+};
+
+void descend_in_even_units(Separation& job) {
+  constexpr int kMostRescalings = 4;
+  descend_automatically(job);
+  for (int round = 0; round < kMostRescalings; ++round) {
+    if (job.monitor.halted() || !even_out_noise(job)) break;
+    descend_automatically(job);
   }
-  if (const double most = std::min(0.55, 2.1 * request.outlier_fraction.value_or(1) + 0.02);
-      share > most) {
-    return format(
-        "%.1f%% of the entries are outliers, over the %.1f%% at which the split can be trusted; "
-        "raise the rank or outlier_fraction",
-        100 * share, 100 * most);
-  }
-  if (job.kept() < 1.5 * job.unknowns()) {
-    return format(
-        "%.0f clean entries are too few to tell outliers from a matrix of rank %td, which has %.0f "
-        "degrees of freedom; it takes 1.5 times that: lower the rank",
-        job.kept(), job.rank(), job.unknowns());
-  }
-  const auto spoiled = [](const Matrix& sums, const Vector& seen) {
-    return double((Separation::tally(sums, kKept).array() < seen.array()).count());
+}
+
+// The entries that a fit explains to within a limit, less those that its unknowns could absorb. A
+// line whose estimate is within the limit uses none.
+double consensus(const Separation& job, double limit) {
+  Separation probe = job;
+  probe.limits = Limits::uniform(job.data.rows, job.data.cols, limit);
+  probe.pass({Matrix(job.data.rows, 0), Matrix(job.data.cols, 0)});
+  const auto lines_in_use = [&](const Matrix& own, const Matrix& other) {
+    const Matrix weighted = Algebra<double>::times(own, Algebra<double>::inner(other, other));
+    return (weighted.cwiseProduct(own).rowwise().sum().array() > square(limit)).count();
   };
-  const bool is_block = 2 * share * observed > spoiled(job.trimmed.rows, job.observed.rows) *
-                                                   spoiled(job.trimmed.cols, job.observed.cols);
-  if (job.rank() == 0 && exact && share > 0 && (request.rank || is_block)) {
-    return "most entries are exactly zero, so the others could be outliers or a sparse matrix of "
-           "low rank; the split is not identifiable";
-  }
-  const double fitted = std::sqrt(std::max(0.0, square(job.size) - square(job.misfit())));
-  if (const double error = job.misfit() * std::sqrt(job.unknowns() / job.kept());
-      !exact && request.method.automatic() && (job.rank() == 0 || error > 0.5 * fitted)) {
-    return format(
-        "no low-rank part stands clear of the rest (rank %td, misfit %.3g): over about 40%% of the "
-        "entries are outliers, or the noise is too strong",
-        job.rank(), misfit);
-  }
-  for (const bool by_rows : {true, false}) {
-    if (job.rank() == 0) break;
-    const char* name = by_rows ? "row" : "column";
-    Index line = 0;
-    const double leverage = Algebra<double>::basis_for(by_rows ? job.left : job.right)
-                                .rowwise()
-                                .squaredNorm()
-                                .maxCoeff(&line);
-    if (leverage > 0.98) {
-      return format(
-          "%s %td has a component nearly to itself (leverage %.3f, over 0.98), which could as well "
-          "be outliers; the split is not identifiable: lower the rank, or rescale or drop that %s",
-          name, line, leverage, name);
-    }
-    const auto kept =
-        Separation::tally(by_rows ? job.trimmed.rows : job.trimmed.cols, kKept).array();
-    const auto seen = (by_rows ? job.observed.rows : job.observed.cols).array();
-    const double fewest =
-        (seen >= (request.noise == 0.0 ? 0 : 1)).select(kept, INFINITY).minCoeff(&line);
-    if (exact && fewest <= job.rank()) {
-      return format(
-          "%s %td has %.0f clean entries, too few to check rank %td; observe more of it, or drop "
-          "it",
-          name, line, fewest, job.rank());
-    }
-  }
+  if (job.rank() == 0) return probe.kept();
+  return probe.kept() -
+         job.rank() * (lines_in_use(job.left, job.right) + lines_in_use(job.right, job.left));
+}
+
+double usual_limit(const Separation& job) {
+  const Vector limits = job.reporting_limits().rows;
+  std::vector<double> values(limits.begin(), limits.end());
+  return median(values);
+}
+
+// The entries of a fit with a patch of outliers may be mostly zero, and so may those of one whose
+// units leave much of it unexplained: the sizes of its lines then tell how sparse they are.
+bool deserves_a_rival(const Answer& answer) {
+  constexpr double kLargeMisfit = 0.1;  // relative
+  const Separation& job = answer.job;
+  if (job.request.video || job.monitor.halted() || answer.outliers.values.empty()) return false;
+  return answer.patch || (job.data.has_line_gains() && job.misfit() > kLargeMisfit * job.size);
+}
+
+// A descent from the side of least squares, without units. Returns it if it explains more entries.
+std::optional<Separation> find_rival(Answer& answer) {
+  constexpr double kWide = 4;  // times the root mean square of the estimate
+  Residuals& data = answer.job.data;
+  const Vector row_gain = line_gains(data, Axis::kRows),
+               col_gain = line_gains(data, Axis::kColumns);
+  Separation first = answer.job;
+  first.left = row_gain.cwiseInverse().asDiagonal() * first.left;
+  first.right = col_gain.cwiseInverse().asDiagonal() * first.right;
+  const bool has_gains = data.has_line_gains();
+  if (has_gains) data.rescale(row_gain.cwiseInverse(), col_gain.cwiseInverse());
+
+  const double fitted = std::sqrt(product_energy(first.left, first.right) / first.area());
+  Separation rival = answer.job.at_rank_zero();
+  descend_automatically(rival, answer.patch ? std::max(answer.patch->reach, fitted)
+                                            : kWide * (fitted + first.misfit()));
+  const double limit = std::min(usual_limit(first), usual_limit(rival));
+  if (!rival.monitor.halted() && consensus(rival, limit) > consensus(first, limit)) return rival;
+  if (has_gains) data.rescale(row_gain, col_gain);
   return std::nullopt;
+}
+
+Answer find_answer(Separation job) {
+  const RobustRequest& request = job.request;
+  if (!request.method.automatic()) {
+    descend_as_published(job);
+    return Answer(std::move(job));
+  }
+  even_out_entries(job);
+  if (request.start == Start::kGiven) adopt_user_factors(job, request.init);
+  descend_in_even_units(job);
+  Answer first(std::move(job));
+  if (!deserves_a_rival(first)) return first;
+  std::optional<Separation> rival = find_rival(first);
+  if (!rival) return first;
+  return Answer(std::move(*rival));
+}
+
+// The real form of a complex matrix has twice its rank, unless the left factor is partly real. So
+// the complex rank is at least half the real one, and takes in all that stands above the noise.
+Index complex_rank(const Separation& job, const Vector& singular_values) {
+  const double sides = std::sqrt(job.data.rows) + std::sqrt(job.data.cols / 2);
+  const double noise_edge =
+      2 * found_noise(job) * sides / std::sqrt(std::max(1.0, job.kept()) / job.area());
+  const double rounding =
+      kLeastOutlier * std::max(job.misfit() / job.size, job.data.precision) * singular_values[0];
+  const double edge = job.is_exact() ? rounding : noise_edge;
+  return std::max(ceil_div(job.rank(), 2), (singular_values.array() > edge).count());
+}
+
+// Of the rank that the user asked for, if any. What that cuts off adds to the uncertainty.
+Factors final_factors(const Separation& job, std::optional<Index> rank, Uncertainty& uncertainty) {
+  Factors factors = user_factors(job);
+  if (job.data.complex && job.rank() > 0) {
+    const Vector values = factors.balance(job.rank());
+    const Index kept = std::min(values.size(), rank.value_or(complex_rank(job, values)));
+    factors.balance(kept);
+    const double lost = values.tail(values.size() - kept).stableNorm() / values.stableNorm();
+    if (lost > 0) uncertainty.unexplained += square(lost) * product_energy(job.left, job.right);
+  } else if (job.request.method.automatic()) {
+    factors.balance(job.rank());
+  }
+  factors.pad_to(rank.value_or(0));
+  return factors;
+}
+
+LowRankModel model_for_new_rows(const Separation& job, const Factors& factors) {
+  // New rows get a gain of their own if more than this share of the fitted ones did.
+  constexpr double kManyRows = 0.2;
+  const Residuals& data = job.data;
+  const Axis samples = sample_axis(data);
+  const Limits limits = job.reporting_limits();
+  const Vector row_gain = line_gains(data, samples);
+  const double size = job.size / data.gain;
+  const Matrix left = (row_gain / std::sqrt(size)).asDiagonal() * real_factors(factors).first;
+  const double widest = (data.transposed ? limits.cols : limits.rows).maxCoeff();
+  return {.col_gain = line_gains(data, other_axis(samples)),
+          .col_limits = (data.transposed ? limits.rows : limits.cols) / data.gain,
+          .widest_row_limit = widest / data.gain,
+          .size = size,
+          .rows_differ_in_units = (row_gain.array() != 1).count() > kManyRows * row_gain.size(),
+          .left_metric = Algebra<double>::inverse(Algebra<double>::inner(left, left))};
+}
+
+// By the user's column, with `overall` as the root mean square.
+Vector column_noise(const Separation& job, const Uncertainty& uncertainty, double overall) {
+  const Axis axis = other_axis(sample_axis(job.data));
+  const Vector noise = join_parts(
+      job.data, uncertainty.of(axis).noise.cwiseSqrt().cwiseQuotient(line_gains(job.data, axis)));
+  const double norm = noise.stableNorm() / std::sqrt(noise.size());
+  if (!(norm > 0)) return Vector::Constant(noise.size(), overall);
+  return noise / norm * overall;
+}
+
+// A fit that raises no doubt is rehearsed if need be, which may widen the uncertainty.
+Evidence weigh(const Answer& answer, Uncertainty& uncertainty) {
+  const Separation& job = answer.job;
+  const Evidence evidence = gather_evidence(job, answer.outliers, uncertainty, answer.patch);
+  const bool is_open = job.request.method.automatic() && !job.monitor.halted() && !judge(evidence);
+  if (!is_open || !needs_rehearsal(job, uncertainty)) return evidence;
+  const double landed =
+      rehearse(job, [](Separation start) { return find_answer(std::move(start)).job; });
+  uncertainty.unexplained += std::max(0.0, landed - uncertainty.squared_error());
+  return gather_evidence(job, answer.outliers, uncertainty, answer.patch);
+}
+
+// The request for the real form of the matrix.
+RobustRequest in_real_form(const Residuals& data, RobustRequest request) {
+  request.rank = real_rank(data, request.rank);
+  return request;
 }
 
 }  // namespace
 
-void Separation::pass(const Approximant& multipliers) {
-  data.trim({left, right}, limits, multipliers, trimmed);
-  monitor.count_passes(1);
-}
+RobustResult separate(Residuals& data, const RobustRequest& user_request) {
+  const RobustRequest request = in_real_form(data, user_request);
+  Monitor monitor(request.controls);
+  Separation start(data, request, monitor, Random(request.controls.seed));
+  const bool is_blank = !choose_unit(start);
+  start.count_entries();
+  if (!data.is_complete) monitor.count_passes(1);
+  if (is_blank) start.limits = Limits::uniform(data.rows, data.cols, 0);
 
-Factors Separation::in_user_units() const {
-  Factors factors = data.has_line_gains()
-                        ? Factors::of<double>(data.row_gain.cwiseInverse().asDiagonal() * left,
-                                              data.col_gain.cwiseInverse().asDiagonal() * right)
-                        : Factors::of<double>(left, right);
-  factors.scale(1 / data.gain);
-  return factors;
-}
-
-RobustResult separate(Residuals& data, const MatrixRequest& request, FeatureAxis features) {
-  Separation job{data,
-                 request,
-                 Monitor(request.controls),
-                 Random(request.controls.seed),
-                 Matrix(data.rows, 0),
-                 Matrix(data.cols, 0)};
-  std::vector<double> sizes = data.sample();
-  if (sizes.empty()) throw std::invalid_argument("M has no observed entry; expected at least one");
-  std::erase(sizes, 0.0);
+  Answer answer = is_blank ? Answer(std::move(start)) : find_answer(std::move(start));
+  const Separation& job = answer.job;
+  Uncertainty uncertainty(job, answer.outliers);
   RobustResult result;
-  result.limits = {Vector::Zero(data.rows), Vector::Zero(data.cols)};
-  if (sizes.empty()) {
-    result.factors = job.in_user_units();
-    result.factors.pad_to(request.rank.value_or(0));
-    result.report = unjudged(job.monitor, 0, Status::kConverged, "every observed entry is zero");
-    return result;
+  result.factors = final_factors(job, user_request.rank, uncertainty);
+  const Evidence evidence = is_blank ? Evidence{} : weigh(answer, uncertainty);
+  if (!is_blank && may_be_a_table(job, judge(evidence).has_value())) {
+    if (std::optional<RobustResult> table = separate_table(job)) return std::move(*table);
   }
-  data.gain = 1 / std::max(quantile(sizes, 0.4), data.precision > 1e-10 ? 1e-36 : 1e-300);
 
-  // Nothing is beyond these limits, so this pass counts the entries.
-  job.limits = {Vector::Constant(data.rows, INFINITY), Vector::Zero(data.cols)};
-  job.pass({job.left, job.right});
-  job.observed = {Separation::tally(job.trimmed.rows, kKept),
-                  Separation::tally(job.trimmed.cols, kKept)};
-
-  const bool automatic = request.method.automatic();
-  std::optional<std::string> ambiguity =
-      automatic ? separate_automatically(job, features) : separate_as_published(job);
-  if (!ambiguity && !job.monitor.halted()) ambiguity = find_ambiguity(job);
-
-  const bool exact = job.misfit() <= 30 * job.exact_misfit();
-  const double found = exact ? 0
-                             : job.misfit() /
-                                   std::sqrt(std::max(0.1, 1 - job.unknowns() / job.kept())) *
-                                   noise_unit(job);
-  result.noise = request.noise.value_or(found);
-  result.row_gain = data.row_gain, result.col_gain = data.col_gain;
-  result.kept_share = std::max(1.0, job.kept()) / job.area();
-  const double floor = std::max(100 * job.exact_misfit(), automatic ? 0 : 5 * job.misfit());
-  result.limits = {(kReportingMargin * job.limits.rows).cwiseMax(floor) / data.gain,
-                   kReportingMargin * job.limits.cols / data.gain};
-  if (!automatic)
-    result.limits = {Vector::Constant(data.rows, floor / data.gain), Vector::Zero(data.cols)};
-  const std::string summary =
-      format("converged to a misfit of %.3g at rank %td, with %.2f%% of the entries set aside",
-             job.misfit() / job.size, job.rank(), 100 * (1 - job.kept() / job.observed.rows.sum()));
-  result.report =
-      unjudged(job.monitor, job.misfit() / job.size,
-               ambiguity ? Status::kAmbiguous : Status::kConverged, ambiguity.value_or(summary));
-  result.factors = job.in_user_units();
-  if (automatic) result.factors.balance(job.rank());
-  result.factors.pad_to(request.rank.value_or(0));
+  result.report = conclude(
+      monitor, evidence, kAdvice,
+      is_blank
+          ? "every observed entry is zero"
+          : format(
+                "converged to a misfit of %.3g at rank %td, with %.2f%% of the entries set aside",
+                evidence.misfit, result.factors.rank, 100 * evidence.split->outlier_share));
+  result.noise = request.noise.value_or(found_noise(job) * (data.complex ? std::sqrt(2.0) : 1));
+  result.col_noise = column_noise(job, uncertainty, result.noise);
+  result.bars = uncertainty.in_user_units(data);
+  result.has_gaps = job.entries() != job.area();
+  result.model = model_for_new_rows(job, result.factors);
+  result.outliers = user_outliers(data, std::move(answer.outliers));
   return result;
 }
-
-template <class T>
-void keep_outliers(const MatrixView& matrix, const Limits& limits, T* out) {
-  const Eigen::VectorX<T> col_limits = limits.cols.cast<T>();
-  parallel_ranges(matrix.rows, ceil_div(kVectorGrain, matrix.cols), [&](Range range) {
-    for (Index i = range.begin; i < range.end; ++i) {
-      const T *row = reinterpret_cast<const T*>(matrix.data + i * matrix.stride),
-              *limit = col_limits.data();
-      const T own = limits.rows[i];
-      T* target = out + i * matrix.cols;
-#pragma omp simd
-      for (Index j = 0; j < matrix.cols; ++j) {
-        const T value = row[j], column = limit[j];
-        target[j] = std::abs(value) > (own > column ? own : column) ? value : 0;
-      }
-    }
-  });
-}
-
-template void keep_outliers(const MatrixView&, const Limits&, float*);
-template void keep_outliers(const MatrixView&, const Limits&, double*);
 
 }  // namespace ff

@@ -1,71 +1,60 @@
-// Robust PCA: a real matrix as low rank plus outliers, plus noise.
+// Robust PCA: a matrix as low rank plus outliers, plus noise. Results are in the user's units,
+// orientation and field.
 #pragma once
+
+#include <variant>
 
 #include "data/residuals.hpp"
 #include "problems/lowrank/factors.hpp"
 
 namespace ff {
 
-// Limits that suit fitting would report the tails of the noise as outliers, so these are wider.
-constexpr double kReportingMargin = 1.3;
+struct RobustRequest : MatrixRequest {
+  bool video = false;  // what comes and goes in a part of the columns is outliers, not signal
+};
+
+// Standard deviations, as terms rows(i, k) * cols(j, k) whose squares add up. The last term is the
+// noise of entry (i, j), and the others are the error of its estimate. Each matrix has one more
+// line at its end, for a row or a column that the fit has never seen.
+struct SplitBars {
+  Matrix rows, cols;
+};
+
+// What a low-rank fit needs, beside its right factor, to split further rows. A complex column
+// counts as two real ones.
+struct LowRankModel {
+  Vector col_gain;    // brings the columns to one unit, which is that of the next three
+  Vector col_limits;  // beyond its own and its row's limit, an entry is an outlier
+  double widest_row_limit = 0;
+  double size = 1;  // of an entry
+  bool rows_differ_in_units = false;
+  Matrix left_metric;  // the inverse Gram matrix of the left factor, which gives leverages
+};
+
+// What a table of no low rank needs for that: each column is centre + scale * (a draw with this
+// covariance).
+struct TableModel {
+  Vector centre, scale;
+  Matrix covariance;
+};
 
 struct RobustResult : MatrixResult {
-  Limits limits;  // in the user's units times the gains: beyond these, an entry is an outlier
-  Vector row_gain, col_gain;  // empty if there are none
-  double kept_share = 1;      // of all entries: observed, and no outlier
+  Outliers outliers;  // data minus estimate; a complex value is two numbers
+  SplitBars bars;
+  Vector col_noise;
+  bool has_gaps = false;
+  std::variant<LowRankModel, TableModel> model;
 };
 
-// Which lines may each be in a unit of its own.
-enum class FeatureAxis { kNone, kColumns, kRows };
+RobustResult separate(Residuals& data, const RobustRequest& request);
 
-RobustResult separate(Residuals& data, const MatrixRequest& request, FeatureAxis features);
+// Further rows, against a fit's right factor, which is all that is read of `fit`. Of the error bars
+// only those of the rows are given.
+RobustResult separate_new_rows(Residuals& data, const Factors& fit, const LowRankModel& model,
+                               double tol);
+RobustResult separate_new_rows(Residuals& data, const Factors& fit, const TableModel& model);
 
-// Further rows against a fit's right factor and column limits; `size` is that of its entries.
-RobustResult separate_new_rows(Residuals& data, const Matrix& right, const Vector& right_limits,
-                               double size, bool rows_differ_in_units, double tol);
-
-// One separation's state, in units where a typical entry is 1.
-struct Separation {
-  Residuals& data;
-  const MatrixRequest& request;
-  Monitor monitor;
-  Random random;
-
-  Matrix left = {}, right = {};
-  Limits observed = {};  // entries in each line
-  Limits limits = {};
-  Trimmed trimmed = {};  // from the last pass
-  double size = 1;       // root mean square of the kept entries
-
-  Index rank() const { return left.cols(); }
-  double area() const { return double(data.rows) * data.cols; }
-  static auto tally(const Matrix& sums, Tally which) {
-    return sums.col(sums.cols() - kTallies + which);
-  }
-  double kept() const { return tally(trimmed.rows, kKept).sum(); }
-  // Root mean square of the kept residuals.
-  double misfit() const {
-    return std::sqrt(tally(trimmed.rows, kEnergy).sum() / std::max(1.0, kept()));
-  }
-  double unknowns() const { return freedom(data.rows, data.cols, rank(), false, false); }
-  // The misfit at which the data count as exact.
-  double exact_misfit() const {
-    return size * std::max(request.controls.tol / 2, 4 * data.precision);
-  }
-
-  void pass(const Approximant& multipliers);
-  Factors in_user_units() const;
-  bool step() {
-    return monitor.step(misfit() / size, [&] { return in_user_units().snapshot(); });
-  }
-};
-
-// Each returns why its split cannot be trusted, if it has seen a reason.
-std::optional<std::string> separate_automatically(Separation& job, FeatureAxis features);
-std::optional<std::string> separate_as_published(Separation& job);
-
-// `matrix` with all but the entries beyond the limits set to 0.
-template <class T>
-void keep_outliers(const MatrixView& matrix, const Limits& limits, T* out);
+// `matrix` with all but the entries among the largest `fraction` of both their lines set to 0.
+void hard_threshold(const MatrixView& matrix, double fraction, void* out);
 
 }  // namespace ff

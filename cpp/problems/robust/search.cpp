@@ -6,13 +6,13 @@ namespace ff {
 
 using Math = Algebra<double>;
 
-ComponentSearch::ComponentSearch(const Separation& job, Index width, Random random)
+ComponentSearch::ComponentSearch(const Separation& job, Index width, double damping, Random random)
     : left_(Matrix::Zero(job.data.rows, width)),
       right_(Matrix::Zero(job.data.cols, width)),
       random_(random) {
-  const auto evening = [](const Matrix& sums) -> Vector {
-    const auto energy = Separation::tally(sums, kEnergy).array();
-    return (energy + 1e-3 * energy.mean() + 1e-280).rsqrt();
+  const auto evening = [&](const Matrix& sums) -> Vector {
+    const auto energy = tally(sums, kEnergy).array();
+    return (energy + damping * energy.mean() + 1e-280).rsqrt();
   };
   row_scale_ = evening(job.trimmed.rows);
   col_scale_ = evening(job.trimmed.cols);
@@ -35,10 +35,10 @@ void ComponentSearch::absorb(const Separation& job) {
   const auto pairs = Math::hermitian_eigen(Math::inner(image, image));
   const Matrix u = Math::times(image, pairs.vectors), v = Math::times(right_, pairs.vectors);
   const auto evened = [](const Vector& scale, const Matrix& sums) {
-    return scale.cwiseAbs2().dot(Separation::tally(sums, kEnergy));
+    return scale.cwiseAbs2().dot(tally(sums, kEnergy));
   };
   // With rows and columns each brought to energy 1, the entries have variance 1 over the total.
-  const double total = std::max(Separation::tally(job.trimmed.rows, kEnergy).sum(), 1e-280);
+  const double total = std::max(tally(job.trimmed.rows, kEnergy).sum(), 1e-280);
   const double rows = job.data.rows, cols = job.data.cols;
   const double variance = evened(row_scale_, job.trimmed.rows) *
                           evened(col_scale_, job.trimmed.cols) / total / (rows * cols);
@@ -46,9 +46,8 @@ void ComponentSearch::absorb(const Separation& job) {
                          (std::sqrt(rows - rank) + std::sqrt(cols - rank));
   candidates_.share = pairs.values.cwiseMax(0) / std::max(variance * rows * cols, 1e-280) * rows *
                       cols / std::max(1.0, job.kept());
-  const Vector by_row = kurtosis(u), by_column = kurtosis(v);
-  candidates_.concentration = by_row.cwiseMax(by_column);
-  candidates_.patchiness = by_row.cwiseMin(by_column);
+  candidates_.row_kurtosis = kurtosis(u);
+  candidates_.col_kurtosis = kurtosis(v);
   candidates_.left =
       row_scale_.cwiseInverse().asDiagonal() * u * (rows * cols / std::max(1.0, job.kept()));
   candidates_.right = col_scale_.cwiseInverse().asDiagonal() * v;

@@ -3,13 +3,14 @@
 // values up to sqrt(rows) + sqrt(cols) and no further.
 #pragma once
 
-#include "problems/robust/robust.hpp"
+#include "problems/robust/separation.hpp"
 
 namespace ff {
 
 class ComponentSearch {
  public:
-  ComponentSearch(const Separation& job, Index width, Random random);
+  // In evening out, each line counts as if it had `damping` times the mean energy more.
+  ComponentSearch(const Separation& job, Index width, double damping, Random random);
 
   // The columns to add to the next pass's multipliers.
   Matrix left_probes() const { return row_scale_.asDiagonal() * left_; }
@@ -21,10 +22,9 @@ class ComponentSearch {
 
   struct Candidates {
     Matrix left, right;
-    Vector strength;       // singular values over the edge of the noise, descending
-    Vector concentration;  // the larger kurtosis of the two vectors: 3 if normal
-    Vector patchiness;     // the smaller one; if large, the component is as sparse as outliers are
-    Vector share;          // of the kept residuals' energy
+    Vector strength;                    // singular values over the edge of the noise, descending
+    Vector row_kurtosis, col_kurtosis;  // of the two vectors: 3 if normal
+    Vector share;                       // of the kept residuals' energy
   };
   const Candidates& candidates() const { return candidates_; }
 

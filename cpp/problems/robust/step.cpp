@@ -7,7 +7,7 @@ namespace {
 
 using Math = Algebra<double>;
 
-constexpr double kLimit = 7;  // in levels: 3.7 standard deviations
+constexpr Index kSampledLines = 512;  // enough for the median level
 
 Matrix multipliers(const Matrix& factor, const Vector& weights, const Matrix& probes) {
   Matrix all(factor.rows(), factor.cols() + probes.cols());
@@ -16,15 +16,18 @@ Matrix multipliers(const Matrix& factor, const Vector& weights, const Matrix& pr
   return all;
 }
 
-// |a b^T|^2
-double product_energy(const Matrix& a, const Matrix& b) {
-  return Math::inner(a, a).cwiseProduct(Math::inner(b, b)).sum();
+// A pass measures no level below a share of its limit, so without limits it measures none.
+void take_levels_from_energy(Matrix& sums) {
+  constexpr double kLevel = Levels::kDeviations / Levels::kLimit;
+  const Eigen::ArrayXd kept = tally(sums, kKept);
+  const Eigen::ArrayXd deviation = (tally(sums, kEnergy).array() / kept.max(1) + 1e-200).sqrt();
+  sums.col(sums.cols() - kTallies + kLogSum) = kept * (kLevel * deviation).log() / std::log(2);
 }
 
 }  // namespace
 
-void Levels::update(const Matrix& sums, const Vector& observed) {
-  const auto logs = Separation::tally(sums, kLogSum);
+void Levels::update(const Matrix& sums, const Vector& observed, double least) {
+  const auto logs = tally(sums, kLogSum);
   of_line.resize(observed.size());
   parallel_ranges(observed.size(), kVectorGrain / 8, [&](Range r) {
     const auto count = observed.segment(r.begin, r.size()).array();
@@ -33,17 +36,25 @@ void Levels::update(const Matrix& sums, const Vector& observed) {
         count.min(1) * (logs.segment(r.begin, r.size()).array() / count.max(1) * std::log(2)).exp();
   });
   std::vector<double> sample;
-  for (Index line = 0, step = observed.size() / 512 | 1; line < observed.size(); line += step) {
+  for (Index line = 0, step = observed.size() / kSampledLines | 1; line < observed.size();
+       line += step) {
     if (observed[line] > 0) sample.push_back(of_line[line]);
   }
   worst = of_line.maxCoeff(&worst_line);
   mean = of_line.mean();
   usual = std::max(sample.empty() ? worst : quantile(sample, 0.5), 1e-100);
-  weights = (kLag * usual / of_line.array().max(kLag * usual)).square();
+  norm = std::max(usual, least);
+  weights = (kLag * norm / of_line.array().max(kLag * norm)).square();
 }
 
-Stepper::Stepper(Separation& job) : job_(job) {
-  job.limits = {Vector::Constant(job.data.rows, 10), Vector::Zero(job.data.cols)};
+Vector pulling_entries(const Split& split, Axis axis) {
+  const auto kept = tally(split.sums(axis), kKept);
+  if (split.limits.influence == Influence::kClip) return (kept + split.seen(axis)) / 2;
+  return kept;
+}
+
+Stepper::Stepper(Separation& job) : least_limit(job.least_limit), job_(job) {
+  job.limits = Limits::uniform(job.data.rows, job.data.cols, std::max(kFirstLimit, least_limit));
   rows.weights = Vector::Ones(job.data.rows);
   cols.weights = Vector::Ones(job.data.cols);
   balance(0);
@@ -55,34 +66,39 @@ void Stepper::measure(ComponentSearch* search) {
       multipliers(job_.right, cols.weights, search ? search->right_probes() : Matrix());
   job_.pass({weighted_left_, weighted_right_});
   if (search) search->absorb(job_);
-  rows.update(job_.trimmed.rows, job_.observed.rows);
-  cols.update(job_.trimmed.cols, job_.observed.cols);
+  if (!job_.expects_outliers()) {
+    take_levels_from_energy(job_.trimmed.rows);
+    take_levels_from_energy(job_.trimmed.cols);
+  }
+  rows.update(job_.trimmed.rows, job_.observed.rows, least_limit / Levels::kLimit);
+  cols.update(job_.trimmed.cols, job_.observed.cols, least_limit / Levels::kLimit);
   const double fitted = product_energy(job_.left, job_.right) / job_.area();
   job_.size = std::max(std::sqrt(fitted + square(job_.misfit())), fitted > 0 ? 1e-30 : 1.0);
 }
 
-void Stepper::set_limits(double lag, double tight, bool clip) {
-  if (job_.request.outlier_fraction == 0.0) return void(job_.limits.rows.setConstant(1e30));
-  const double floor =
-      std::max(3.7 * job_.request.noise.value_or(0) * job_.data.gain, 3 * job_.exact_misfit());
+void Stepper::set_limits(double lag, double tight, Influence influence) {
+  if (!job_.expects_outliers()) {
+    job_.limits.rows.setConstant(1e30);
+    return;
+  }
+  const double declared = Levels::kDeviations * job_.request.noise.value_or(0) * job_.data.gain;
+  const double floor = std::max({least_limit, declared, kLeastLimit * job_.exact_misfit()});
   const auto limits = [&](const Levels& side) -> Vector {
-    return (side.of_line.array() > lag * side.usual)
-        .select(tight * side.of_line, kLimit * side.of_line)
+    return (side.of_line.array() > lag * side.norm)
+        .select(tight * side.of_line, Levels::kLimit * side.of_line)
         .cwiseMax(floor);
   };
-  job_.limits = {limits(rows), limits(cols), clip};
+  job_.limits = {limits(rows), limits(cols), influence};
 }
 
-Matrix Stepper::direction(const Matrix& sums, const Vector& observed, const Matrix& inverse_gram,
-                          double length) const {
+Matrix Stepper::direction(Axis axis, const Matrix& inverse_gram) const {
   const Index rank = job_.rank();
+  const double length = job_.seen(other_axis(axis)).size();
   // The best step for a Marchenko-Pastur spectrum, and stable however few the entries.
   const double step = 1 / (1 + job_.unknowns() / std::max(1.0, job_.kept()));
-  // A clipped entry pulls about half as hard as it would in reweighted least squares.
-  Vector kept = Separation::tally(sums, kKept);
-  if (job_.limits.clip) kept = (kept + observed) / 2;
-  const Vector scale = step * length / kept.array().max(std::min<double>(3 * rank, length));
-  return scale.asDiagonal() * Math::times(sums.leftCols(rank), inverse_gram);
+  const Vector scale =
+      step * length / pulling_entries(job_, axis).array().max(std::min<double>(3 * rank, length));
+  return scale.asDiagonal() * Math::times(job_.sums(axis).leftCols(rank), inverse_gram);
 }
 
 double Stepper::descend(bool shrink_busy_columns) {
@@ -90,11 +106,9 @@ double Stepper::descend(bool shrink_busy_columns) {
   if (rank == 0) return 0;
   const auto left = weighted_left_.leftCols(rank), right = weighted_right_.leftCols(rank);
   const Matrix right_inverse = Math::inverse(Math::inner(right, job_.right));
-  const Matrix left_step =
-      direction(job_.trimmed.rows, job_.observed.rows, right_inverse, job_.data.cols);
+  const Matrix left_step = direction(Axis::kRows, right_inverse);
   double change = product_energy(rows.weights.cwiseSqrt().asDiagonal() * left_step, job_.right);
-  Matrix right_step = direction(job_.trimmed.cols, job_.observed.cols,
-                                Math::inverse(Math::inner(left, job_.left)), job_.data.rows);
+  Matrix right_step = direction(Axis::kColumns, Math::inverse(Math::inner(left, job_.left)));
   // The left step has already moved the estimate within the right factor's span.
   Math::add_product(right_step, -1, job_.right,
                     Math::times(right_inverse, Math::inner(right, right_step)));

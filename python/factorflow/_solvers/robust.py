@@ -1,31 +1,31 @@
 """Robust PCA."""
 
-import re
+from __future__ import annotations
+
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import _core, methods
 from .._base import checks
-from .._base.checks import Array, Floats
 from .._base.controls import Callback, Seed, Settings
+from .._base.docstrings import solver_docstring
 from .._fits.fit import announced
-from .._fits.robust import RobustFit
-from .._inputs.axes import Axes
-from .._inputs.real_form import as_real, in_rows, oriented, to_real
-from .._inputs.table import read_table
+from .._fits.robust import RobustFit, split_fields
+from .._inputs.samples import Samples, read_samples
 from ..methods import MethodLike
 from .question import MAX_RANK, Question
 
 _METHODS: methods.Offered = {methods.GD: {"step": 0.5}}
 
 
+@solver_docstring
 def robust_pca(
     M: Any,
     rank: int | None = None,
     *,
     observed: ArrayLike | None = None,
+    video: bool | None = None,
     outlier_fraction: float | None = None,
     noise_std: float | None = None,
     method: MethodLike = "auto",
@@ -39,121 +39,95 @@ def robust_pca(
 ) -> RobustFit:
     """Splits a matrix into a low-rank part and sparse outliers, of any size.
 
-    Args:
-        M: Of shape `(samples, ...)`, such as a video: an array (memory-mapped too), a masked array,
-            a DataFrame, `Entries`, or a Dask array in chunks of samples. NaN marks a gap. In a
-            SciPy sparse array an unstored entry is a zero.
-        rank: None finds it, up to 200.
-        outlier_fraction: About the share of outliers, up to 0.5. "gd" needs it. "auto" finds the
-            share itself, and calls the split ambiguous if that is over twice this.
-        noise_std: The dense noise. None finds it; 0 declares that there is none.
-        method: "auto", or "gd" (step 0.5), which needs `rank` and `outlier_fraction`.
+    A narrow table that has no low rank gets its full covariance instead, and each outlying cell is
+    repaired from the rest of its row.
 
-    The other arguments are those of `matrix_completion`.
+    Parameters
+    ----------
+    M : array_like of shape (samples, ...)
+        An array (memory-mapped too), a masked array, a data frame, `Entries`, or a Dask array in
+        chunks of samples. NaN marks a gap. In a SciPy sparse array an unstored entry is a zero.
+    rank : int, optional
+        By default it is found, up to 200.
+    observed : array_like of bool, optional
+        False where an entry of a dense `M` is a gap.
+    video : bool, optional
+        Whether a pattern that comes and goes in a part of the columns is foreground, which belongs
+        to the outliers. Otherwise it is a sparse component of the low-rank part. By default, data
+        of three or more axes are video.
+    outlier_fraction : float, optional
+        About the share of outliers, up to 0.5. "gd" needs it. "auto" finds the share itself, and
+        calls the split ambiguous if that is over twice this. 0 turns rejection off.
+    noise_std : float, optional
+        The dense noise. By default it is found; 0 declares that there is none.
+    method : {"auto", "gd"} or methods.GD
+        "gd" (step 0.5) is the descent of [2]_. It needs `rank` and `outlier_fraction`.
+    init : {"auto", "spectral", "random"}, fit, pair of factors or array_like
+        Where to start.
+    {controls}
+
+    Returns
+    -------
+    RobustFit
+        The low-rank part with its error bars, and the outliers.
+
+    {warns}
+
+    References
+    ----------
+    .. [1] Candes, Li, Ma and Wright, "Robust principal component analysis?", Journal of the ACM
+       58(3), 2011.
+    .. [2] Yi, Park, Chen and Caramanis, "Fast algorithms for robust PCA via gradient descent",
+       NeurIPS, 2016.
+    .. [3] Raymaekers and Rousseeuw, "The cellwise minimum covariance determinant estimator",
+       Journal of the American Statistical Association 119(548), 2024.
+
+    Examples
+    --------
+    >>> import factorflow as ff
+    >>> U, V = ff.synthetic.low_rank(60, 50, 2)
+    >>> M = U @ V.T
+    >>> M[3, 7] += 100
+    >>> fit = ff.robust_pca(M)
+    >>> fit.rank, fit.outliers.nnz, round(float(fit.outliers[3, 7]), 6)
+    (2, 1, 100.0)
     """
-    data: Any
-    source: Any
-    if checks.is_instance(M, "dask.array", "Array"):
-        from .dask_frames import Frames
-
-        data = source = Frames(M, observed)
-        transposed, feature_axis = False, None
-    else:
-        data = read_table("M", M, observed, samples=True)
-        data = in_rows(data) if data.dtype.kind == "c" else data
-        real, transposed = oriented(as_real(data))
-        source = real.for_core()
-        # Pixels share one unit, where the columns of a table may not.
-        is_video = len(data.axes.shape) > 2 or getattr(data.matrix, "dtype", None) == np.uint8
-        feature_axis = None if is_video else int(not transposed)
-    question = _RealQuestion(
-        data.axes,
-        data.dtype,
+    samples = _read(M, observed)
+    axes = samples.axes
+    is_video = len(axes.shape) > 2 if video is None else checks.flag("video", video)
+    question = Question(
+        axes,
+        samples.dtype,
         rank,
         method,
         _METHODS,
         noise_std=noise_std,
         outlier_fraction=outlier_fraction,
-        transposed=transposed,
     )
     if question.is_named and outlier_fraction is None:
         raise ValueError('method "gd" needs outlier_fraction; give one, or use method="auto"')
+    if question.is_named and _is_dask(M):
+        raise ValueError(
+            'method "gd" needs whole columns, which a Dask array in row chunks does not give; use '
+            'method="auto"'
+        )
     checks.room_for(
-        f"a fit of shape {data.axes.shape}",
-        64 * sum(data.axes.matrix_shape) * checks.integer("rank", question.rank or 4, 1, MAX_RANK),
+        f"a fit of shape {axes.shape}",
+        64 * sum(axes.matrix_shape) * checks.integer("rank", question.rank or 4, 1, MAX_RANK),
     )
     question.start_from(init)
     with Settings(threads, tol, max_iter, callback, progress, rng, question) as settings:
-        answer = _core.separate(source, feature_axis, question.request, settings)
-    fields = question.user_fields(answer)
-    row_limits, col_limits = answer["limits"][:: -1 if transposed else 1]
-    if transposed:
-        fields["message"] = re.sub(
-            r"\b(row|column)\b",
-            lambda word: "row" if word[0] == "column" else "column",
-            fields["message"],
-        )
-    return announced(
-        RobustFit(
-            **fields,
-            _limits=(_capped(row_limits), col_limits),
-            _data=data,
-            _gains=answer["gains"] and answer["gains"][:: -1 if transposed else 1],
-            _share=answer["kept_share"],
-        )
-    )
+        result = _core.separate(samples.source, question.request, is_video, settings)
+    return announced(RobustFit(**question.fields(result), **split_fields(result, samples)))
 
 
-def _capped(row_limits: Floats) -> Floats:
-    """A sample that fits badly throughout is full of outliers, not merely noisy."""
-    lit = row_limits[row_limits > 0]
-    return np.minimum(row_limits, 4 * np.median(lit)) if lit.size else row_limits
+def _is_dask(M: Any) -> bool:
+    return checks.is_instance(M, "dask.array", "Array")
 
 
-class _RealQuestion(Question):
-    """A question about the real form of the user's matrix."""
+def _read(M: Any, observed: Any) -> Samples:
+    if not _is_dask(M):
+        return read_samples(M, observed)
+    from .._inputs.dask_samples import read_dask_samples
 
-    def __init__(
-        self, axes: Axes, dtype: np.dtype[Any], rank: int | None, *args: Any, **options: Any
-    ) -> None:
-        self.user = Question(axes, dtype, rank, *args, **options)
-        # Once known: the largest singular value that noise could give, and the relative misfit.
-        self.noise_edge, self.misfit = np.inf, 1.0
-        self.parts = 1 + (dtype.kind == "c")
-        vars(self).update(vars(self.user))
-        self.axes = Axes((axes.matrix_shape[0], axes.matrix_shape[1] * self.parts))
-        self.dtype = checks.in_field(dtype, False)
-        self.rank = self.user.rank and min(self.user.rank * self.parts, *self.axes.shape)
-
-    def read_init(self, init: Any) -> tuple[Array, ...]:
-        return to_real(
-            *(factor.astype(self.user.dtype) for factor in self.user.read_init(init)[:2])
-        )
-
-    def named(self, parts: Any) -> dict[str, Array]:
-        real = super().named(parts)
-        if self.parts == 1:
-            return real
-        left, right = real["left"], real["right"][0::2] - 1j * real["right"][1::2]
-        (q_left, r_left), (q_right, r_right) = np.linalg.qr(left), np.linalg.qr(right)
-        u, s, vh = np.linalg.svd(r_left @ r_right.conj().T, full_matrices=False)
-        # The real rank is twice the complex one, unless the left factor is partly real.
-        chance = self.noise_edge or 100 * self.misfit * s.max(initial=0)
-        rank = self.user.rank or max(-(-len(s) // 2), int((s > chance).sum()))
-        root = np.sqrt(s[:rank])
-        return {"left": q_left @ u[:, :rank] * root, "right": q_right @ vh[:rank].conj().T * root}
-
-    def user_fields(self, answer: dict[str, Any]) -> dict[str, Any]:
-        rows, cols = self.user.axes.matrix_shape
-        self.misfit = max(answer["result"].report.residual, float(np.finfo(self.dtype).eps))
-        self.noise_edge = (
-            2 * answer["result"].noise * (rows**0.5 + cols**0.5) / answer["kept_share"] ** 0.5
-        )
-        fields = self.fields(answer["result"]) | {
-            "_axes": self.user.axes,
-            "row_offset": np.zeros(rows, self.user.dtype),
-            "col_offset": np.zeros(cols, self.user.dtype),
-        }
-        if self.noise_std is None:
-            fields["noise_std"] *= self.parts**0.5
-        return fields
+    return read_dask_samples(M, observed)
