@@ -10,8 +10,8 @@ namespace {
 // noise makes of one cell in 2,000.
 constexpr double kSuspect = 3, kCutoff = 3.5;
 
-// Of the t distribution. On six real tables, 4 to 12 repaired about equally well.
-constexpr double kFreedom = 8;
+// Of the t distribution. On six real tables, 30 repaired slightly better than 8 or 20.
+constexpr double kFreedom = 30;
 
 }  // namespace
 

@@ -15,8 +15,8 @@ namespace ff {
 namespace {
 
 constexpr Advice kAdvice{
-    .more_data = "add samples, or lower the rank",
-    .check_model = "check the rank, and that under 40% of the entries are outliers"};
+    .more_data = "add samples",
+    .check_model = "check that the data have a part of low rank and under 40% outliers"};
 
 // A finished descent.
 struct Answer {
