@@ -97,8 +97,9 @@ class Separator {
       stepper_.set_limits(0, kModeLimit, Influence::kTrim);
     } else if (job_.has_scene) {
       // Foreground raises the levels of the lines that it lingers on, but not the kept misfit.
-      const double usual =
-          std::min(Levels::kLimit * stepper_.level(), Levels::kDeviations * job_.misfit());
+      // A constant border lowers the level of every frame, but not that of the usual pixel.
+      const double level = std::max(stepper_.rows.usual, stepper_.cols.usual);
+      const double usual = std::min(Levels::kLimit * level, Levels::kDeviations * job_.misfit());
       stepper_.set_limits(0, Squeeze::kFirst, Influence::kTrim);
       job_.limits.rows = job_.limits.rows.cwiseMax(usual);
     } else {
