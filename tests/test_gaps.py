@@ -46,6 +46,14 @@ def test_varpro_needs_few_steps_where_the_short_side_is_long(planted):
     assert difference(fit.to_dense(), L) < 1e-8
 
 
+def test_spare_components_do_not_settle_on_the_observed_entries(planted):
+    for seed in range(3):
+        L = planted(1500, 1500, 5, condition=1000, rng=seed)
+        fit = ff.matrix_completion(hide_entries(L, 1 - 40 / 1500, rng=9 + seed), max_iter=150)
+        assert fit.rank == 5
+        assert difference(fit.to_dense(), L) < 1e-8
+
+
 def test_distances_between_near_points_give_the_rest(rng):
     points = rng.random((120, 2))
     D = cdist(points, points, "sqeuclidean")

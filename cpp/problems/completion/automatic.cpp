@@ -25,6 +25,13 @@ constexpr int kReweighings = 8;
 constexpr double kInterpolating = 1;
 // Steps, about as many as a start by annealing takes.
 constexpr Index kPatience = 150;
+// A patch has factors of this kurtosis, and the entries see this many times more of it than of an
+// even component; calibrated on exact matrices of condition 1000. With more noise, shrinkage makes
+// true components look so. Some do anyway, hence the limit.
+constexpr double kConcentrated = 10;
+constexpr double kSeenMargin = 2;
+constexpr double kPatchNoise = 1e-3;
+constexpr int kMostPatchDrops = 4;
 // A warm start of this share of the features is taken to come from a table's covariance.
 constexpr double kTableRank = 0.8;
 
@@ -142,6 +149,68 @@ class Fitter {
     return was_cut_short_;
   }
 
+  // Spare components need not die in a band, so there the free energy has to show their worth.
+  bool has_growth_paid() {
+    const double earlier = std::exchange(energy_before_growth_, model().free_energy);
+    return model().free_energy < earlier;
+  }
+
+  // A spare component can settle on just the observed entries of a line, and there make up for any
+  // error in the line's other factors. Such a patch is too strong to be pruned, and more would
+  // follow. Returns whether any were dropped.
+  bool drop_patches() {
+    if (request_.rank || patch_drops_ >= kMostPatchDrops || !is_running()) return false;
+    if (rank() == 0 || model().noise > kPatchNoise || !job_.mixes_quickly()) return false;
+    Factors factors = model().estimate();
+    centre_factors(factors);
+    const Vector values = factors.balance(factors.rank);
+    const auto columns = [&](Vector& factor) {
+      return factor.reshaped(factor.size() / rank(), rank());
+    };
+    const Vector concentration =
+        kurtosis(columns(factors.left)).cwiseMin(kurtosis(columns(factors.right)));
+    const double share = job_.samples.rows.entries() / coverage_.records() / coverage_.features();
+    const double least_seen = kSeenMargin * share;
+    const Index before = rank();
+    std::vector<Index> kept;
+    for (Index k = 0; k < before; ++k) {
+      const bool is_patch = concentration[k] > kConcentrated &&
+                            observed_energy(factors, k) > least_seen * square(values[k]);
+      if (!is_patch) kept.push_back(k);
+    }
+    if (std::ssize(kept) == before) return false;
+    for (Vector* factor : {&factors.left, &factors.right}) {
+      *factor = flatten<double>(Matrix(columns(*factor))(Eigen::placeholders::all, kept));
+    }
+    factors.rank = std::ssize(kept);
+    model().adopt(factors);
+    model().squared_error = model().exact_squared_error();
+    model().noise = std::max(model().noise, model().squared_error / job_.samples.size());
+    job_.monitor.count_passes(1);
+    job_.noise_at_last_loss = 0;
+    nearly_exact_rank_ = -1;
+    ++patch_drops_;
+    return true;
+  }
+
+  // Of one component, summed over the entries.
+  double observed_energy(const Factors& factors, Index component) {
+    const auto squares = [&](const Vector& factor, Index lines) -> Vector {
+      const Index parts = factors.parts();
+      return Matrix::Map(&factor[component * lines * parts], parts, lines).colwise().squaredNorm();
+    };
+    const Vector left = squares(factors.left, factors.rows);
+    const Vector right = squares(factors.right, factors.cols);
+    const Lines& rows = job_.samples.rows;
+    double total = 0;
+    for (Index row = 0; row < rows.count; ++row) {
+      for (Index e = rows.starts[row]; e < rows.starts[row + 1]; ++e) {
+        total += left[row] * right[rows.others[e]];
+      }
+    }
+    return total;
+  }
+
   void fit_and_grow(double slack = 1) {
     while (is_running()) {
       const Index first = job_.monitor.iterations();
@@ -149,9 +218,11 @@ class Fitter {
         return is_time_to_grow() || is_time_to_restart(job_.monitor.iterations() - first);
       };
       settle(job_, {.slack = slack, .is_far_enough = is_far_enough});
+      if (drop_patches()) continue;
       if (model().squared_error <= slack * job_.exact_error()) return;
       if (!may_grow() || !job_.monitor.may_continue()) return;
       if (table_is_worth_a_try(job_) && try_table()) continue;
+      if (!job_.mixes_quickly() && !has_growth_paid()) return;
       ++growths_;
       if (job_.is_nearly_exact()) nearly_exact_rank_ = rank();
       is_resumed_ = false;
@@ -194,7 +265,9 @@ class Fitter {
   const Coverage& coverage_;
   const Index most_;
   int growths_ = 0;
+  int patch_drops_ = 0;
   Index nearly_exact_rank_ = -1;  // from which growth has been tried
+  double energy_before_growth_ = INFINITY;
   bool may_restart_ = false;
   bool was_cut_short_ = false;
   bool is_resumed_ = false;

@@ -15,6 +15,10 @@ constexpr double kNearlyExact = 1e-7;
 // error bars that treat the lines one by one are too narrow by over a tenth.
 constexpr double kLooseCoupling = 0.25;
 
+// The tests of coupling read only the pattern, and so assume that no component lives on a few
+// lines. With fewer numbers than this, measuring the coupling costs too little to rely on that.
+constexpr double kSmallProblem = 5000;
+
 // Lines with so few entries, if most have three times as many, are left out of the random walk.
 // They would hold it up for a while, but they link nothing.
 constexpr double kThinLine = 4;
@@ -76,6 +80,7 @@ bool Completion::mixes_quickly() {
 }
 
 bool Completion::is_weakly_coupled() {
+  if (samples.size() < kSmallProblem) return true;
   const PatternCore core(samples, unknowns());
   const double spare = core.entries - core.freedom();
   if (unknowns() * std::min(core.rows, core.cols) >= kLooseCoupling * spare) return true;

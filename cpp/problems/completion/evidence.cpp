@@ -84,10 +84,16 @@ double unseen_variance(const Completion& job) {
   if (job.is_table || job.request.noise) return 0;
   const Variational& model = *job.model;
   const double noise = model.noise * model.layout.parts;
+  // Weights may have excused the very lines on which such a component lives.
+  double unevenness = 1;
+  for (const Side* side : {&model.rows, &model.cols}) {
+    const Lines& lines = model.lines_of(*side);
+    unevenness *= lines.counts().dot(side->weights.cwiseInverse()) / lines.entries();
+  }
   const Index missing = job.request.rank.value_or(0) - model.layout.rank;
   const double share =
       job.request.rank ? 2 * missing / job.coverage.oversampling(1) : square(job.chance() / noise);
-  return noise * std::clamp(share, 0.0, 1.0);
+  return noise * unevenness * std::clamp(share, 0.0, 1.0);
 }
 
 // The variances of a table are those of a Gaussian with the fitted covariance. Records differ in

@@ -8,7 +8,11 @@ namespace {
 using Math = Algebra<double>;
 
 // A step that is cut short still leads downhill, and a draw that is cut short is too wide.
-Index most_iterations(double damping) { return damping > 0 ? 100 : 400; }
+// A rough step is not worth more than a few sweeps.
+Index most_iterations(double damping, double tolerance) {
+  if (damping == 0) return 400;
+  return tolerance < 0.1 ? 100 : 20;
+}
 // Two matrices of this order take 256 MB.
 constexpr Index kLargestDense = 4000;
 
@@ -122,7 +126,8 @@ bool ReducedSystem::solve_iteratively(const Matrix& b, double damping, double to
   Matrix direction = precondition(residual);
   double energy = inner(residual, direction);
   const double goal = square(tolerance) * energy;
-  for (Index iteration = 0; iteration < most_iterations(damping) && energy > goal; ++iteration) {
+  for (Index iteration = 0; iteration < most_iterations(damping, tolerance) && energy > goal;
+       ++iteration) {
     if (--dense_cost_ < 0) return false;
     const Matrix image = apply(direction, damping);
     const double curvature = inner(direction, image);
@@ -179,7 +184,7 @@ bool ReducedSystem::solve_densely(const Matrix& b, double damping, Matrix& x) {
 }
 
 void ReducedSystem::solve(const Matrix& b, double damping, double tolerance, Matrix& x) {
-  const bool is_dense = prefers_dense_ && dense_cost_ < most_iterations(damping);
+  const bool is_dense = prefers_dense_ && dense_cost_ < most_iterations(damping, tolerance);
   if (!is_dense && solve_iteratively(b, damping, tolerance, x)) return;
   prefers_dense_ = true;
   dense_cost_ = 0;

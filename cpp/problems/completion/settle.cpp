@@ -14,9 +14,11 @@ constexpr double kSettledChange = 2e-4;
 // Changes in the log of the noise in a step: one that counts as none, and one that is slow.
 constexpr double kSettledFall = 1e-3;
 constexpr double kSlowFall = 0.05;
-// Factors can trade places for ever, to no gain. The descent ends if so many steps lower the free
-// energy by less than a likelihood ratio test would notice, or than this for each entry.
+// Factors can trade places for ever, to no gain. The descent ends if so many steps, or passes,
+// lower the free energy by less than a likelihood ratio test would notice, or than this for each
+// entry.
 constexpr int kDriftSteps = 40;
+constexpr double kDriftPasses = 800;
 constexpr double kNoticeableGain = 5;
 constexpr double kDriftGain = 1e-3;
 // Near rounding, it ends if they leave more than this share of the least squared error so far.
@@ -142,7 +144,10 @@ class Settler {
 
   bool is_drifting() {
     least_error_ = std::min(least_error_, model_.squared_error);
-    if (steps_ % kDriftSteps) return false;
+    const double passes = job_.monitor.passes();
+    if (steps_ < step_mark_ + kDriftSteps && passes < pass_mark_ + kDriftPasses) return false;
+    step_mark_ = steps_;
+    pass_mark_ = passes;
     const double gain = std::exchange(energy_mark_, model_.free_energy) - model_.free_energy;
     const double earlier_error = std::exchange(error_mark_, least_error_);
     if (model_.is_near_rounding()) return least_error_ > kDriftError * earlier_error;
@@ -184,6 +189,8 @@ class Settler {
   int next_attempt_ = 0;  // at the second order
   double least_error_ = INFINITY;
   // As they were at the start of their windows.
+  int step_mark_ = 0;
+  double pass_mark_ = job_.monitor.passes();
   double energy_mark_ = INFINITY;
   double error_mark_ = INFINITY;
   double change_mark_ = INFINITY;

@@ -23,7 +23,7 @@ constexpr int kLeastAnnealing = 30;
 
 // Least squares only has to find the basin.
 constexpr double kBasinGain = 1e-4;
-constexpr int kBasinSteps = 150;
+constexpr double kBasinPasses = 1000;
 
 // With noise of this share of the variance, the priors outweigh the slow modes of a band.
 constexpr double kSmoothingNoise = 0.25;
@@ -31,6 +31,8 @@ constexpr double kSmoothingNoise = 0.25;
 constexpr double kLeastOversampling = 1.1;
 // No further start begins after so many passes of the search.
 constexpr double kMostPasses = 5000;
+
+constexpr int kLowerRankStarts = 4;
 
 // Two fits are the same minimum if they are within this many error bars of each other.
 constexpr double kSameMinimum = 2;
@@ -74,9 +76,9 @@ void project(Completion& job, double /*size*/) {
   for (auto theta : moved.means.colwise()) {
     job.random.fill_normal(theta.data(), model.layout.factor_size());
   }
-  int steps = 0;
+  const double last_pass = job.monitor.passes() + kBasinPasses;
   minimize_squared_error(model, job.exact_error(), kBasinGain, job.monitor,
-                         [&] { return job.report_step() && ++steps < kBasinSteps; });
+                         [&] { return job.report_step() && job.monitor.passes() < last_pass; });
   model.noise = std::max(model.squared_error / job.samples.size(), job.least_noise());
   model.adopt(model.estimate());
 }
@@ -150,9 +152,7 @@ Index rank_of_starts(const Completion& job) {
   return rank;
 }
 
-}  // namespace
-
-bool search_starts(Completion& job) {
+bool seek_lower_minimum(Completion& job) {
   if (!may_be_local_minimum(job)) return false;
   job.restore_covariances();
   const Candidate first{*job.model, job.units.centre};
@@ -184,6 +184,31 @@ bool search_starts(Completion& job) {
   job.recurrence = recurrence;
   job.units.recentre(job.samples, best.centre);
   job.model = std::move(best.model);
+  return has_improved;
+}
+
+// In a band, a spare component can make up for a twist in the others, and the fit is exact all the
+// same. Returns whether a lower rank fits exactly too.
+bool seek_lower_rank(Completion& job) {
+  const Index rank = job.model->layout.rank - 1;
+  if (job.request.rank || rank < 1 || !job.model->is_near_rounding()) return false;
+  if (job.mixes_quickly()) return false;
+  Candidate first{*job.model, job.units.centre};
+  for (int start = 0; start < kLowerRankStarts && job.monitor.may_continue(); ++start) {
+    run_start(job, {project, true}, first, rank);
+    if (!is_proven(job)) continue;
+    job.recurrence.reset();
+    return true;
+  }
+  job.model = std::move(first.model);
+  return false;
+}
+
+}  // namespace
+
+bool search_starts(Completion& job) {
+  bool has_improved = seek_lower_minimum(job);
+  while (seek_lower_rank(job)) has_improved = true;
   return has_improved;
 }
 
