@@ -14,7 +14,7 @@ from scipy.linalg import orthogonal_procrustes
 from scipy.spatial.transform import Rotation
 
 
-def film_a_vase(frames: int = 48, points: int = 1500) -> tuple[np.ndarray, np.ndarray]:
+def film_a_vase(frames: int = 36, points: int = 1200) -> tuple[np.ndarray, np.ndarray]:
     """Its points, and their pixel coordinates for as long as they face the camera."""
     rng = np.random.default_rng(0)
     height, angle = rng.uniform(-1, 1, points), rng.uniform(0, 2 * np.pi, points)
@@ -24,7 +24,7 @@ def film_a_vase(frames: int = 48, points: int = 1500) -> tuple[np.ndarray, np.nd
     for frame, turn in enumerate(np.linspace(0, 2 * np.pi, frames, endpoint=False)):
         camera = Rotation.from_euler("zx", [-turn, 0.4 * np.sin(2 * turn)]).as_matrix()[[0, 2]]
         pixels = camera @ shape.T + rng.normal(300, 10, (2, 1)) + rng.normal(0, 0.5, (2, points))
-        tracks[frame] = np.where(np.sin(angle - turn) < -0.8, pixels, np.nan)
+        tracks[frame] = np.where(np.sin(angle - turn) < -0.55, pixels, np.nan)
     return shape, tracks.reshape(-1, points)
 
 

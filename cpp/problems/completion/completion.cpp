@@ -18,6 +18,8 @@ constexpr double kLooseCoupling = 0.25;
 // The tests of coupling read only the pattern, and so assume that no component lives on a few
 // lines. With fewer numbers than this, measuring the coupling costs too little to rely on that.
 constexpr double kSmallProblem = 5000;
+// With this many records for each feature, the records fix the span, and it is not measured.
+constexpr double kNarrow = 10;
 
 // Lines with so few entries, if most have three times as many, are left out of the random walk.
 // They would hold it up for a while, but they link nothing.
@@ -80,7 +82,9 @@ bool Completion::mixes_quickly() {
 }
 
 bool Completion::is_weakly_coupled() {
-  if (samples.size() < kSmallProblem) return true;
+  if (samples.size() < kSmallProblem && coverage.records() < kNarrow * coverage.features()) {
+    return true;
+  }
   const PatternCore core(samples, unknowns());
   const double spare = core.entries - core.freedom();
   if (unknowns() * std::min(core.rows, core.cols) >= kLooseCoupling * spare) return true;
