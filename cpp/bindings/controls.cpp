@@ -45,7 +45,8 @@ void bind_controls(py::module_& module) {
       .value("VARPRO", Algorithm::kVarpro)
       .finalize();
   py::class_<Method>(module, "Method")
-      .def(py::init<Algorithm, std::map<std::string, double>>(), "algorithm"_a, "constants"_a)
+      .def(py::init<Algorithm, std::map<std::string, double>, bool>(), "algorithm"_a, "constants"_a,
+           "has_default_step"_a = true)
       .def_readonly("algorithm", &Method::algorithm)
       .def_readonly("constants", &Method::constants);
   py::native_enum<Start>(module, "Start", "enum.Enum")

@@ -1,5 +1,10 @@
 // Blind deconvolution, single-index models, and the eigensolver for diagnostics.
+#include <pybind11/native_enum.h>
+
+#include <variant>
+
 #include "bindings/common.hpp"
+#include "bindings/interpreter.hpp"
 #include "linalg/lanczos.hpp"
 #include "problems/deconvolution/deconvolution.hpp"
 #include "problems/single_index/single_index.hpp"
@@ -7,69 +12,67 @@
 namespace ff {
 namespace {
 
-py::tuple blind_deconvolution(const Operand& a, const Operand& b, bool complex, const Doubles& data,
-                              const py::object& plans, const Method& method, Start start,
-                              const MaybeDoubles& x, const MaybeDoubles& h,
-                              const Settings& settings) {
+SignalResult blind_deconvolution(const Operand& a, const Operand& b, bool complex,
+                                 const Doubles& data, const py::object& plans, const Method& method,
+                                 Start start, const MaybeDoubles& x, const MaybeDoubles& h,
+                                 const Settings& settings) {
+  constexpr double kTransformWork = 100;  // for each number in the data
   Session session(settings);
   const DeconvolutionRequest request{
       complex, to_vector(data), fourier_of(plans), method,
       start,   to_vector(x),    to_vector(h),      session.controls()};
-  const bool automatic = request.method.automatic();
-  DeconvolutionResult result;
-  session.run(a.work > 0 && b.work > 0 ? 2 * (a.work + b.work) + 100.0 * data.size() : 0, [&] {
-    result = deconvolve(*a.prepared(automatic), *b.prepared(automatic), request);
+  const bool in_python = a.work == 0 || b.work == 0;
+  SignalResult result;
+  session.run(in_python ? 0 : 2 * (a.work + b.work) + kTransformWork * data.size(), [&] {
+    result = deconvolve(*a.prepared(method.automatic()), *b.prepared(method.automatic()), request);
   });
-  return py::make_tuple(result.report, to_array(std::move(result.x)), to_array(std::move(result.h)),
-                        result.error_estimate);
+  return result;
 }
 
-// `link` is a name, or a function from u to its image and derivative.
-py::tuple single_index(const Operand& operand, const Doubles& data, const py::object& link,
-                       const std::string& noise, const Method& method, Start start,
-                       const MaybeDoubles& init, const Settings& settings) {
+// The function maps u to an array of two rows: its image and its derivative.
+CustomLink custom_link(const py::function& link) {
+  return [&link](Vector& u, Vector& derivative) {
+    with_python([&] {
+      const Index size = u.size();
+      const Doubles both =
+          expect_doubles(call_python(link, to_array(std::move(u))), 2 * size, "the link's result");
+      u = Vector::Map(both.data(), size);
+      derivative = Vector::Map(both.data() + size, size);
+    });
+  };
+}
+
+SignalResult single_index(const Operand& operand, const Doubles& data,
+                          const std::variant<Link, py::function>& link, Likelihood likelihood,
+                          const Method& method, Start start, const MaybeDoubles& init,
+                          const Settings& settings) {
   Session session(settings);
-  IndexRequest request{to_vector(data),
-                       Link::kIdentity,
-                       {},
-                       noise == "bernoulli" ? Likelihood::kBernoulli
-                       : noise == "poisson" ? Likelihood::kPoisson
-                                            : Likelihood::kGaussian,
-                       method,
-                       start,
-                       to_vector(init),
-                       session.controls()};
-  if (py::isinstance<py::str>(link)) {
-    const auto name = link.cast<std::string>();
-    request.link = name == "logistic" ? Link::kLogistic
-                   : name == "exp"    ? Link::kExp
-                                      : Link::kIdentity;
+  IndexRequest request{to_vector(data), Link::kIdentity,   {}, likelihood, method, start,
+                       to_vector(init), session.controls()};
+  if (const Link* named = std::get_if<Link>(&link)) {
+    request.link = *named;
   } else {
-    request.custom = [&link](Vector& u, Vector& derivative) {
-      const py::gil_scoped_acquire gil;
-      const auto [image, slope] = link(to_array(std::move(u))).cast<std::pair<Doubles, Doubles>>();
-      u = to_vector(image);
-      derivative = to_vector(slope);
-    };
+    request.custom = custom_link(std::get<py::function>(link));
   }
-  IndexResult result;
-  session.run(3 * operand.work, [&] {
-    result = fit_single_index(*operand.prepared(request.method.automatic()), request);
-  });
-  return py::make_tuple(result.report, to_array(std::move(result.x)), result.error_estimate);
+  SignalResult result;
+  session.run(3 * operand.work,
+              [&] { result = fit_single_index(*operand.prepared(method.automatic()), request); });
+  return result;
 }
 
 // Of a symmetric map on real vectors.
-double largest_eigenvalue(Index size, const py::object& multiply, double tol) {
+double largest_eigenvalue(Index size, const py::function& multiply, double tol) {
+  constexpr int kFewestSteps = 8;  // A small residual before that may be of another eigenvalue.
+  constexpr int kMostSteps = 2000;
   Lanczos<double> lanczos(size, 1, 1, Random(0));
-  for (int step = 0; step < 2000; ++step) {
+  for (int step = 0; step < kMostSteps; ++step) {
     Matrix products = lanczos.block();
-    for (auto column : products.colwise())
-      column = to_vector(multiply(to_array(Vector(column))).cast<Doubles>());
+    for (auto column : products.colwise()) {
+      column = to_vector(expect_doubles(multiply(to_array(Vector(column))), size, "the product"));
+    }
     lanczos.tell(std::move(products));
-    if (lanczos.exhausted() ||
-        (step >= 8 && lanczos.residuals()[0] <= tol * lanczos.values().cwiseAbs().maxCoeff()))
-      break;
+    const double allowed = tol * lanczos.values().cwiseAbs().maxCoeff();
+    if (lanczos.exhausted() || (step >= kFewestSteps && lanczos.residuals()[0] <= allowed)) break;
   }
   return lanczos.values()[0];
 }
@@ -77,9 +80,22 @@ double largest_eigenvalue(Index size, const py::object& multiply, double tol) {
 }  // namespace
 
 void bind_models(py::module_& module) {
-  module.def("deconvolve", blind_deconvolution);
-  module.def("single_index", single_index);
-  module.def("largest_eigenvalue", largest_eigenvalue);
+  using namespace py::literals;
+  py::native_enum<Link>(module, "Link", "enum.Enum")
+      .value("IDENTITY", Link::kIdentity)
+      .value("LOGISTIC", Link::kLogistic)
+      .value("EXP", Link::kExp)
+      .finalize();
+  py::native_enum<Likelihood>(module, "Likelihood", "enum.Enum")
+      .value("GAUSSIAN", Likelihood::kGaussian)
+      .value("BERNOULLI", Likelihood::kBernoulli)
+      .value("POISSON", Likelihood::kPoisson)
+      .finalize();
+  module.def("deconvolve", blind_deconvolution, "a"_a, "b"_a, "is_complex"_a, "data"_a, "plans"_a,
+             "method"_a, "start"_a, "x"_a, "h"_a, "settings"_a);
+  module.def("single_index", single_index, "operand"_a, "data"_a, "link"_a, "likelihood"_a,
+             "method"_a, "start"_a, "init"_a, "settings"_a);
+  module.def("largest_eigenvalue", largest_eigenvalue, "size"_a, "multiply"_a, "tol"_a);
 }
 
 }  // namespace ff

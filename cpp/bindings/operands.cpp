@@ -18,14 +18,6 @@ Operand dense(const py::array& matrix, bool may_copy) {
           .bytes = double(matrix.nbytes())};
 }
 
-// The usual proof that no pattern of zeros makes a problem ambiguous.
-bool first_row_is_full(const Operand& operand) {
-  const auto op = operand.build(Preparation::kNone);
-  Vector row(op->length());
-  op->read_row(0, row.data());
-  return (as_matrix<double>(row.data(), op->parts(), op->cols).array() != 0).colwise().any().all();
-}
-
 Operand sparse(const Array<std::int64_t>& starts, const Array<std::int32_t>& columns,
                const py::array& values, Index cols) {
   const SparseRows rows{starts.data(), columns.data(), values.data(), starts.size() - 1,
@@ -78,7 +70,6 @@ void bind_operands(py::module_& module) {
   py::register_exception<NotFinite>(module, "NotFinite", PyExc_ValueError);
   py::class_<Operand>(module, "Operand");
   module.def("dense", dense, "matrix"_a, py::kw_only(), "may_copy"_a);
-  module.def("first_row_is_full", first_row_is_full, "operand"_a);
   module.def("sparse", sparse, "starts"_a, "columns"_a, "values"_a, "cols"_a);
   module.def("external", external, py::kw_only(), "rows"_a, "cols"_a, "complex"_a, "single"_a,
              "multiply"_a);

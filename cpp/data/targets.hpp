@@ -1,32 +1,31 @@
 // Data for a linear measurement, with its gaps, brought to a root mean square of 1.
 #pragma once
 
-#include <cmath>
-
-#include "operators/operator.hpp"
+#include "linalg/vectors.hpp"
 
 namespace ff {
 
+struct Data {
+  Vector values;   // planar: all the rows of one real component, then those of the next
+  Vector weights;  // one for each row; 0 drops it
+};
+
 struct Targets {
   // `data` is interleaved, with NaN where missing.
-  Targets(Vector data, Index rows, bool complex)
-      : values(to_planar(std::move(data), rows, complex)) {
-    auto parts = as_matrix<double>(values.data(), rows, complex ? 2 : 1);
-    if (values.hasNaN()) {
-      weights = 1 - parts.array().isNaN().rowwise().any().cast<double>();
-      for (auto part : parts.colwise()) part = (weights.array() > 0).select(part, 0);
-    }
-    count = weights.size() ? weights.sum() : rows;
-    if (const double size = values.stableNorm(); size > 0) values /= unit = size / std::sqrt(count);
-    informative = (values.array().abs() > 1e-13).count();
-  }
+  Targets(Vector data, Index rows, bool complex);
+
+  Data data() const { return {values, weights.size() ? weights : Vector::Ones(rows)}; }
+  // Other data in the same units.
+  Targets with(Data data) const;
 
   bool is_zero() const { return informative == 0; }
   double relative(double misfit) const { return std::sqrt(misfit / count); }
 
+  Index rows;
   Vector values;   // planar; 0 where missing
-  Vector weights;  // 1 or 0; empty if nothing is missing
-  double unit = 1, count;
+  Vector weights;  // empty if all are 1
+  double unit = 1;
+  double count;        // the sum of the weights
   double informative;  // real numbers that are not zero, as those are that the model cannot reach
 };
 

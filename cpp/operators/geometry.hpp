@@ -20,6 +20,9 @@ struct Geometry {
   bool is_identity() const { return scale.size() + shrink.size() + factor.size() == 0; }
   const double* balance_if_uneven() const { return uneven ? balance.data() : nullptr; }
 
+  // What evens out that row, if the balance matters.
+  double row_gain(Index row) const { return uneven ? std::sqrt(balance[row]) : 1; }
+
   void to_signal(Vector& z) const;         // W z
   void to_whitened(Vector& x) const;       // W^-1 x
   void pull_back(Vector& gradient) const;  // W^T gradient

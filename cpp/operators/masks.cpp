@@ -22,6 +22,7 @@ class Masked final : public Operator {
     if (!masks.data) open_line_.assign(masks.shape[2], 1);
   }
 
+  const Masks& masks() const { return masks_; }
   const Operator* coarse() const override { return rough_.get(); }
 
   // A mask is nearly an isometry on half of the real unknowns. The step is divided, pixel by pixel,
@@ -242,6 +243,12 @@ std::unique_ptr<Operator> prepare(const Masks& masks, Preparation preparation) {
 }
 
 }  // namespace
+
+const Masks* masks_of(const Operator& op) {
+  if (const auto* single = dynamic_cast<const Masked<float, float>*>(&op)) return &single->masks();
+  if (const auto* twice = dynamic_cast<const Masked<double, double>*>(&op)) return &twice->masks();
+  return nullptr;
+}
 
 std::unique_ptr<Operator> make_masks(const Masks& masks, Preparation preparation) {
   return masks.storage == kFloat32 ? prepare<float>(masks, preparation)

@@ -20,4 +20,7 @@ struct Masks {
 
 std::unique_ptr<Operator> make_masks(const Masks& masks, Preparation preparation);
 
+// What an operator was made of, if it is one of these.
+const Masks* masks_of(const Operator& op);
+
 }  // namespace ff

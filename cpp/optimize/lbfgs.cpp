@@ -5,7 +5,14 @@
 namespace ff {
 namespace {
 
-constexpr size_t kMemory = 6;
+// A well-conditioned descent ends within `kShortRun` iterations, and gains nothing from more than
+// `kMemory` pairs. A longer one keeps them all, up to `kMostNumbers`, and so turns into full BFGS,
+// which ends in a multiple of the dimension whatever the conditioning.
+constexpr Index kMemory = 6;
+constexpr Index kShortRun = 30;
+constexpr Index kMostNumbers = 1 << 17;
+constexpr Index kMostPairsPerUnknown = 2;
+constexpr double kSufficientDecrease = 1e-4;  // Armijo's constant
 constexpr Index kMaxBacktracks = 20;
 
 }  // namespace
@@ -13,7 +20,7 @@ constexpr Index kMaxBacktracks = 20;
 bool Lbfgs::tell(const Value& value) {
   const bool first = !evaluated_;
   const double gain = value_.loss - value.loss;
-  if (!first && !(gain >= -1e-4 * step_ * slope_)) {
+  if (!first && !(gain >= -kSufficientDecrease * step_ * slope_)) {
     // The minimum of the parabola through both values, kept within bounds.
     const double best = -slope_ * step_ / (2 * (-gain - slope_ * step_));
     step_ *= std::isfinite(best) ? std::clamp(best, 0.1, 0.5) : 0.1;
@@ -45,8 +52,12 @@ bool Lbfgs::tell(const Value& value) {
 }
 
 void Lbfgs::remember() {
+  const Index size = x_.size();
+  const Index most = iterations_ < kShortRun
+                         ? kMemory
+                         : std::min(kMostPairsPerUnknown * size, kMostNumbers / size);
   Pair pair;
-  if (pairs_.size() == kMemory) {
+  if (std::ssize(pairs_) >= std::max(kMemory, most)) {
     pair = std::move(pairs_.front());
     pairs_.pop_front();
   }
@@ -64,7 +75,7 @@ void Lbfgs::remember() {
 
 // The two-loop recursion.
 void Lbfgs::aim() {
-  double weights[kMemory];
+  std::vector<double> weights(pairs_.size());
   combine(direction_, -1, gradient_, 0, gradient_);
   for (Index i = std::ssize(pairs_) - 1; i >= 0; --i) {
     weights[i] = dot(pairs_[i].step, direction_) / pairs_[i].curvature;

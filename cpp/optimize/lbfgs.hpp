@@ -1,4 +1,5 @@
-// Limited-memory BFGS with a backtracking line search. The caller evaluates: it reads `trial()`,
+// Limited-memory BFGS (Liu and Nocedal 1989) with a backtracking line search.
+// The caller evaluates: it reads `trial()`,
 // fills `gradient()` and calls `tell`, so that many descents can share one pass over the data.
 #pragma once
 

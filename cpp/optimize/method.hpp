@@ -33,6 +33,7 @@ enum class Algorithm {
 struct Method {
   Algorithm algorithm = Algorithm::kAuto;
   std::map<std::string, double> constants;  // by the names of the fields in methods.py
+  bool has_default_step = true;
 
   bool automatic() const { return algorithm == Algorithm::kAuto; }
   double operator[](const char* key) const { return constants.at(key); }

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "solve/census.hpp"
+#include "solve/reason.hpp"
 
 namespace ff {
 
@@ -48,6 +49,12 @@ struct SplitEvidence {
   std::optional<double> misfit_tails = {};     // over those of normal noise
 };
 
+// Another reading of the data, such as a complex signal, and its noise over that of the fit.
+struct RivalModel {
+  Reason reason;
+  double noise_ratio;
+};
+
 struct Evidence {
   double misfit = 0;  // relative
   double error = 0;   // the relative error to expect of the answer
@@ -57,7 +64,12 @@ struct Evidence {
   Index groups = 1;                        // parts of the unknown that too few measurements link
   std::optional<Place> undetermined = {};  // a part that no measurement pins down
 
+  bool all_negative = false;  // no intensity is above zero, and some are below
+
   // The fit.
+  bool separated = false;                   // it has run off to where a link saturates
+  std::optional<double> least_misfit = {};  // if the best is known, and this is worse
+  std::optional<RivalModel> rival_model = {};
   // The measurements that a penalised fit leaves over, from which it has to find the noise.
   std::optional<double> spare_for_noise = {};
   // The size of the negative eigenvalues of a matrix that was declared to have none, if they are

@@ -7,6 +7,10 @@
 namespace ff {
 
 std::string describe(const Doubt& doubt, const Evidence& e, const Advice& advice) {
+  const auto rival = [&](const char* reading, const char* remedy) {
+    return format("the fit leaves a misfit of %.3g, and %s leaves %.2g of that, under %.2g: %s",
+                  e.misfit, reading, doubt.found, doubt.threshold, remedy);
+  };
   switch (doubt.reason) {
     case Reason::kTooFew:
       return format("%.0f measurements are too few: they cannot determine %.0f real unknowns; %s",
@@ -34,6 +38,33 @@ std::string describe(const Doubt& doubt, const Evidence& e, const Advice& advice
           "the misfit suggests noise of %.3g, over twice noise_std=%.3g; leave noise_std unset, or "
           "%s",
           doubt.found, doubt.threshold, advice.check_model);
+    case Reason::kAllNegative:
+      return "no intensity is above zero and some are below; check their sign, and that they are "
+             "not logarithms";
+    case Reason::kSeparated:
+      return format(
+          "the fit runs off to infinity (misfit %.3g): a hyperplane separates the outcomes, so "
+          "only a rough direction of x is known; add rows",
+          e.misfit);
+    case Reason::kSaddle:
+      return format(
+          "descent stopped at a saddle point with a misfit of %.3g, where the best is %.3g; "
+          "start at random, or use method=\"perturbed-gd\"",
+          doubt.found, doubt.threshold);
+    case Reason::kAmplitudes:
+      return rival("reading the data as amplitudes", "pass them as amplitude=");
+    case Reason::kIntensities:
+      return rival("reading the data as intensities", "pass them as intensity=");
+    case Reason::kComplexSignal:
+      return rival("a complex signal in place of a real one", "pass signal=\"complex\"");
+    case Reason::kHigherRank:
+      return rival("one more component", "raise the rank");
+    case Reason::kWrongPrior:
+      return rival("an unconstrained signal", "check signal=, support= and sparsity=");
+    case Reason::kCentered:
+      return rival("taking the middle of each frame for zero frequency", "pass centered=True");
+    case Reason::kNotCentered:
+      return rival("taking index 0 of each frame for zero frequency", "pass centered=False");
     case Reason::kNoBetterThanChance:
       return format(
           "the fit (misfit %.3g) predicts the data no better than chance: its skill is %.2g, not "

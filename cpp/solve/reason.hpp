@@ -12,6 +12,16 @@ namespace ff {
   X(kGroups, "groups")                                  \
   X(kUndetermined, "undetermined")                      \
   X(kMoreNoiseThanDeclared, "more_noise_than_declared") \
+  X(kAllNegative, "all_negative")                       \
+  X(kSeparated, "separated")                            \
+  X(kSaddle, "saddle")                                  \
+  X(kAmplitudes, "amplitudes")                          \
+  X(kIntensities, "intensities")                        \
+  X(kComplexSignal, "complex_signal")                   \
+  X(kHigherRank, "higher_rank")                         \
+  X(kWrongPrior, "wrong_prior")                         \
+  X(kCentered, "centered")                              \
+  X(kNotCentered, "not_centered")                       \
   X(kNoBetterThanChance, "no_better_than_chance")       \
   X(kLocalMinimum, "local_minimum")                     \
   X(kTooManyOutliers, "too_many_outliers")              \

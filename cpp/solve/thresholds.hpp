@@ -9,6 +9,10 @@ constexpr double kLargestError = 0.7;
 // A fit must predict unseen data better than a model of no signal does.
 constexpr double kLeastSkill = 0;
 
+// A rival model is the right one if it leaves under this share of the noise. The further unknowns
+// of a wrong one have been seen to absorb up to half, where the noise is uneven.
+constexpr double kDecisiveNoiseRatio = 1.0 / 3;
+
 // Users round the noise that they declare, so only a factor of two contradicts them.
 constexpr double kDeclaredNoiseSlack = 2;
 

@@ -34,6 +34,12 @@ std::optional<Doubt> judge(const Evidence& e) {
     return Doubt{kNoiseUnknown, *e.spare_for_noise, kLeastSpareForNoise};
   }
   if (e.negative_part) return Doubt{kNotPositive, *e.negative_part, 0};
+  if (e.all_negative) return Doubt{kAllNegative, 0, 0};
+  if (e.separated) return Doubt{kSeparated, 0, 0};
+  if (e.least_misfit) return Doubt{kSaddle, e.misfit, *e.least_misfit};
+  if (e.rival_model && e.rival_model->noise_ratio < kDecisiveNoiseRatio) {
+    return Doubt{e.rival_model->reason, e.rival_model->noise_ratio, kDecisiveNoiseRatio};
+  }
   if (e.undetermined) return Doubt{kUndetermined, 0, 0};
   if (e.groups > 1) return Doubt{kGroups, double(e.groups), 1};
   if (e.noise && e.noise->found > kDeclaredNoiseSlack * e.noise->declared) {

@@ -575,4 +575,4 @@ def _resolve(method: MethodLike, offered: Offered) -> tuple[Method | None, _core
         if key != "preprocess" and value is not None
     }
     algorithm = _core.Algorithm[name.upper().replace("-", "_")]
-    return chosen, _core.Method(algorithm, {**offered[by_name[name]], **given})
+    return chosen, _core.Method(algorithm, {**offered[by_name[name]], **given}, "step" not in given)

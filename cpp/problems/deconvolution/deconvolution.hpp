@@ -4,7 +4,7 @@
 #include "operators/fourier.hpp"
 #include "operators/operator.hpp"
 #include "optimize/method.hpp"
-#include "solve/verdict.hpp"
+#include "problems/signal_result.hpp"
 
 namespace ff {
 
@@ -19,13 +19,6 @@ struct DeconvolutionRequest {
   Controls controls;
 };
 
-struct DeconvolutionResult {
-  Report report;
-  Vector x, h;
-  double error_estimate = 0;
-};
-
-DeconvolutionResult deconvolve(const Operator& a, const Operator& b,
-                               const DeconvolutionRequest& request);
+SignalResult deconvolve(const Operator& a, const Operator& b, const DeconvolutionRequest& request);
 
 }  // namespace ff

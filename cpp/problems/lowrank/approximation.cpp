@@ -51,9 +51,12 @@ MatrixResult approximate(const Operator& op, const MatrixRequest& request) {
   Random random(request.controls.seed);
   MatrixResult result{{}, {op.rows, op.cols, 0, op.complex}};
   Factors& factors = result.factors;
-  const auto to_user = [&](Factors f) { return f.scale(1 / op.gain), f; };
+  const auto to_user = [&](Factors f) {
+    f.scale(1 / op.gain);
+    return f;
+  };
   double residual = 0;
-  std::optional<std::string> ambiguity;
+  Evidence evidence;
   if (energy == 0) {
     factors.pad_to(rank);
   } else if (request.method.automatic()) {
@@ -88,10 +91,7 @@ MatrixResult approximate(const Operator& op, const MatrixRequest& request) {
                          request.method, top, factors, monitor, random.fork());
       residual = term(factors, gradient, loss).residual;
       if (loss > least + 1e-6 * (energy / 2 - least) + 100 * op.precision * energy) {
-        ambiguity = format(
-            "descent stopped at a saddle point with a misfit of %.3g, where the best is %.3g; "
-            "start at random, or use method=\"perturbed-gd\"",
-            residual, std::sqrt(2 * least / energy));
+        evidence.least_misfit = std::sqrt(2 * least / energy);
       }
     });
   }
@@ -99,10 +99,10 @@ MatrixResult approximate(const Operator& op, const MatrixRequest& request) {
     residual = measure_misfit(op, factors, energy, random.fork());
   const double spare = double(op.rows) * op.cols - freedom(op.rows, op.cols, rank, false, false);
   result.noise = spare > 0 ? residual * std::sqrt(energy / spare) / op.gain : 0;
-  result.report =
-      unjudged(monitor, residual, ambiguity ? Status::kAmbiguous : Status::kConverged,
-               ambiguity.value_or(format(
-                   "the best approximation of rank %td leaves a misfit of %.3g", rank, residual)));
+  evidence.misfit = residual;
+  result.report = conclude(
+      monitor, evidence, {},
+      format("the best approximation of rank %td leaves a misfit of %.3g", rank, residual));
   factors = to_user(std::move(factors));
   return result;
 }

@@ -5,25 +5,17 @@
 
 namespace ff {
 
-// The rows far brighter than a speckle pattern would be, if they hold enough of the energy to
-// mislead a start. Empty if not.
-std::vector<Index> dominant_rows(const Model& model, const Geometry& geometry,
-                                 const Signal& signal);
-
-// Resets the weights to the observed rows, less those.
-void set_aside_bright(const Model& model, const Geometry& geometry, Signal& signal);
+// Resets the weights to the observed rows, less those that dominate.
+void set_aside_bright(const Model& model, Signal& signal);
 
 // Sets the signal's `ceiling` if its largest value is piled up, as only clipping makes it.
 void find_ceiling(Signal& signal);
-
-// The mean amplitude squared, over the mean intensity: 0.64 for real speckle, 0.79 for complex.
-double flatness(const Geometry& geometry, const Signal& signal, const double* amplitude);
 
 // The usual size of a row's misfit, from `fitted`. Noise may be even on amplitudes, even on
 // intensities (so larger on dim rows) or in proportion to the signal, and the data show which.
 class MisfitScale {
  public:
-  MisfitScale(const Model& model, const Geometry& geometry, const Signal& signal);
+  MisfitScale(const Model& model, const Signal& signal);
 
   double level() const { return usual_ / brightness_; }
 

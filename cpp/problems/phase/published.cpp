@@ -5,11 +5,12 @@
 #include <stdexcept>
 
 #include "operators/whitening.hpp"
+#include "problems/phase/descent.hpp"
+#include "problems/phase/estimator.hpp"
 #include "problems/phase/late_threshold.hpp"
 #include "problems/phase/outliers.hpp"
-#include "problems/phase/spectral.hpp"
 #include "problems/phase/starts.hpp"
-#include "problems/phase/swap.hpp"
+#include "solve/eigenspace.hpp"
 
 namespace ff {
 namespace {
@@ -52,9 +53,9 @@ class Rules {
  private:
   // Keeps a gradient within the support, and real if the signal is.
   void confine(Vector& gradient) const {
-    const Vector& free = model_.request.free;
+    const Vector& free = model_.prior.free;
     if (free.size())
-      as_matrix<double>(gradient.data(), free.size(), model_.rank).array().colwise() *=
+      as_matrix<double>(gradient.data(), free.size(), model_.prior.rank).array().colwise() *=
           free.array();
   }
 
@@ -69,11 +70,13 @@ class Rules {
   StepRule wirtinger() const {
     Loss loss = signal_.loss(LossKind::kIntensity);
     loss.data = signal_.intensity(model_);
-    const double unit = (method_.algorithm == Algorithm::kGd ? model_.rank : 1) / signal_.energy;
+    const double unit =
+        (method_.algorithm == Algorithm::kGd ? model_.prior.rank : 1) / signal_.energy;
     const Objective objective = [this, loss](const Vector& x, Vector& gradient) {
       return evaluate(x, loss, gradient);
     };
-    if (method_.constants.contains("guarded")) return guarded(objective, method_["step"] * unit);
+    if (method_.algorithm == Algorithm::kWf && method_.has_default_step)
+      return guarded(objective, method_["step"] * unit);
     return smooth_rule(method_, objective, {signal_.typical(), unit, op_.precision},
                        signal_.random.fork());
   }
@@ -81,12 +84,16 @@ class Rules {
   // A spectral start can lean on one row, where the quartic loss is too steep for the usual step.
   // A step that raises the loss is retaken at a quarter of its length, which then grows back.
   static StepRule guarded(Objective objective, double usual) {
+    static constexpr double kTolerated = 1.1;
+    static constexpr double kRegrowth = 1.2;
     return [objective, usual, step = usual, from = Vector(), slope = Vector(),
             last = Value{INFINITY, 0}](const Vector& x, Vector& next) mutable {
       const Value value = objective(x, next);
-      if (value.loss <= 1.1 * last.loss || from.size() == 0) {
-        from = x, slope = next, last = value;
-        step = std::min(usual, 1.2 * step);
+      if (value.loss <= kTolerated * last.loss || from.size() == 0) {
+        from = x;
+        slope = next;
+        last = value;
+        step = std::min(usual, kRegrowth * step);
       } else {
         step /= 4;
       }
@@ -152,15 +159,15 @@ class Rules {
   void project_on_rows(const std::vector<Index>& order, Vector& x) const {
     Vector numbers(op_.length());
     const auto row = as_matrix<Scalar>(numbers.data(), op_.cols, 1).col(0);
-    auto vectors = as_matrix<Scalar>(x.data(), op_.cols, model_.rank);
-    Eigen::VectorX<Scalar> u(model_.rank);
+    auto vectors = as_matrix<Scalar>(x.data(), op_.cols, model_.prior.rank);
+    Eigen::VectorX<Scalar> u(model_.prior.rank);
     for (const Index i : order) {
       if (signal_.weight_of(i) == 0) continue;
       op_.read_row(i, numbers.data());
-      for (Index r = 0; r < model_.rank; ++r) u[r] = row.cwiseProduct(vectors.col(r)).sum();
+      for (Index r = 0; r < model_.prior.rank; ++r) u[r] = row.cwiseProduct(vectors.col(r)).sum();
       const double a = u.norm(), energy = op_.row_energy[i];
       if (a == 0 || energy == 0) continue;
-      for (Index r = 0; r < model_.rank; ++r)
+      for (Index r = 0; r < model_.prior.rank; ++r)
         vectors.col(r) -= (1 - signal_.amplitude[i] / a) / energy * u[r] * row.conjugate();
       confine(x);
       if (i % 64 == 0) checkpoint();
@@ -169,10 +176,9 @@ class Rules {
 
   // The least-squares fit to b sgn(A x) is x - (A^H A)^-1 A^H (A x - b sgn(A x)).
   StepRule alternate() const {
-    auto geometry = std::make_shared<Geometry>(plain_geometry(op_, model_.request.free));
+    auto geometry = std::make_shared<Geometry>(plain_geometry(op_, model_.prior.free));
     if (geometry->isometric) {
-      geometry->set_scale(op_.column_energy(nullptr, signal_.random), model_.request.free,
-                          op_.rows);
+      geometry->set_scale(op_.column_energy(nullptr, signal_.random), model_.prior.free, op_.rows);
     } else {
       if (op_.length() > kMaxFactorSize) {
         throw std::invalid_argument(
@@ -180,7 +186,7 @@ class Rules {
                    kMaxFactorSize, op_.length()));
       }
       double passes = 0;
-      factor_gram(op_, signal_.weight.data(), model_.request.free, *geometry, passes);
+      factor_gram(op_, signal_.weight.data(), model_.prior.free, *geometry, passes);
       signal_.monitor.count_passes(passes);
     }
     return gradient_descent(
@@ -216,24 +222,25 @@ double start_norm(const Model& model, const Signal& signal) {
 void start_as_published(const Model& model, Signal& signal, Index index) {
   const PhaseRequest& request = model.request;
   const double size = start_norm(model, signal);
-  Vector free = request.free;
+  Vector free = model.prior.free;
   if (request.start == Start::kRandom) {
     signal.x = random_vector(model.size(), signal.random);
-    if (free.size()) signal.x.array() *= free.replicate(model.rank, 1).array();
+    if (free.size()) signal.x.array() *= free.replicate(model.prior.rank, 1).array();
     signal.x *= size / norm(signal.x);
     return;
   }
   if (request.method.algorithm == Algorithm::kSparta) {
-    free = free.size() ? likely_support(model, signal, request.sparsity).cwiseProduct(free)
-                       : likely_support(model, signal, request.sparsity);
+    free = free.size() ? likely_support(model, signal, model.prior.sparsity).cwiseProduct(free)
+                       : likely_support(model, signal, model.prior.sparsity);
   }
-  const Controls limits{.max_iter = 100, .callback = {}};
-  Monitor monitor(limits);
-  const Index count = std::min<Index>(model.rank, free.size() ? Index(free.sum()) : model.op.cols);
+  constexpr Index kMostSteps = 100;
+  constexpr double kTol = 1e-3;
+  Monitor monitor = signal.monitor.aside(kMostSteps);
+  const Index count =
+      std::min<Index>(model.prior.rank, free.size() ? Index(free.sum()) : model.op.cols);
   const Eigenspace top =
       leading_eigenspace(model.op, request.spectral_weights + index * signal.rows, count, free,
-                         1e-3, monitor, signal.random.fork());
-  signal.monitor.count_passes(monitor.passes());
+                         kTol, monitor, signal.random.fork());
   // With weights y / mean(y), the eigenvalues over m are 1 plus each vector's share of the energy,
   // or twice that share if real.
   Vector shares = Vector::Constant(count, 1.0 / count);
@@ -243,40 +250,39 @@ void start_as_published(const Model& model, Signal& signal, Index index) {
   as_matrix<double>(signal.x.data(), model.op.length(), count) =
       as_matrix<double>(top.vectors.data(), model.op.length(), count) *
       (size * shares.cwiseSqrt()).asDiagonal();
-  if (request.nonnegative && signal.x.sum() < 0) signal.x = -signal.x;
+  if (model.prior.nonnegative && signal.x.sum() < 0) signal.x = -signal.x;
 }
 
 }  // namespace
 
-Verdict solve_as_published(const Model& model, Signal& signal, Index index) {
+Solution solve_as_published(const Model& model, Signal& signal, Index index) {
   Rules rules(model, signal);
   const StepRule rule = rules.choose();
   if (signal.x.size() == 0) start_as_published(model, signal, index);
-  model.project(signal.x, model.request.sparsity);
+  model.project(signal.x, model.prior.sparsity);
   const StepRule projected = [&](const Vector& x, Vector& next) {
     const Misfit misfit = rule(x, next);
-    if (next.allFinite()) model.project(next, model.request.sparsity);
+    if (next.allFinite()) model.project(next, model.prior.sparsity);
     return misfit;
   };
   const Observer observer = [&](const Vector& x, double residual) {
-    signal.residual = residual;
-    return signal.step(model, [&] { return x; });
+    return signal.monitor.step(residual,
+                               [&] { return std::vector{signal.in_user_units(model, x)}; });
   };
   signal.residual = iterate(model.constrained() ? projected : rule, signal.x, signal.goal(model),
                             signal.monitor, observer)
                         .residual;
-  if (signal.monitor.halted()) return doubt(model, signal, 1);
+  if (signal.monitor.halted()) return {signal.minimum(model), {.misfit = signal.residual}};
 
   signal.settled = true;
   signal.refinement.leave_coarse();
   measure(model, {&signal});
-  if (resists_outliers(model.request.method) && !is_exact(model, signal)) {
-    signal.set_weight(MisfitScale(model, model.plain, signal).hard_weights());
+  if (resists_outliers(model.request.method) && !signal.is_exact(model)) {
+    signal.set_weight(MisfitScale(model, signal).hard_weights());
     measure(model, {&signal});
   }
-  if (!misfit_is_credible(model, model.plain, signal)) return doubt(model, signal, 1);
-  if (find_twin(model, model.plain, signal)) return doubt_for_twin(signal);
-  return accept(model, model.plain, signal, is_isolated(model, model.plain, signal));
+  PhaseEstimator estimator(model, signal);
+  return assess(estimator, signal.minimum(model));
 }
 
 }  // namespace ff

@@ -4,22 +4,25 @@
 #include <numeric>
 
 #include "linalg/lanczos.hpp"
-#include "problems/phase/outliers.hpp"
-#include "problems/phase/spectral.hpp"
+#include "problems/phase/descent.hpp"
+#include "problems/phase/speckle.hpp"
+#include "solve/eigenspace.hpp"
 
 namespace ff {
 namespace {
 
-constexpr double kIntensityFloor = 0.2;  // keeps the spectrum narrow enough for a dozen steps
+constexpr int kLanczosSteps = 12;
+constexpr double kIntensityFloor = 0.2;  // keeps the spectrum narrow enough for that few
+constexpr double kNearlyConstant = 0.9;  // a flatness
 
-void adopt_whitened(const Geometry& geometry, Signal& signal, Vector z) {
+void adopt_whitened(Signal& signal, Vector z) {
+  const Geometry& geometry = *signal.geometry;
   if (geometry.scale.size()) {
     as_matrix<double>(z.data(), geometry.scale.size(), z.size() / geometry.scale.size())
         .array()
         .colwise() *= (geometry.scale.array() > 0).cast<double>();
   }
-  if (const double size = norm(z); size > 0)
-    combine(z, whitened_norm(geometry, signal) / size, z, 0, z);
+  if (const double size = norm(z); size > 0) combine(z, whitened_norm(signal) / size, z, 0, z);
   geometry.to_signal(z);
   signal.x = std::move(z);
 }
@@ -31,7 +34,7 @@ std::vector<Index> rank_columns(const Model& model, Signal& signal) {
     weights[i] = signal.weight_of(i) * square(signal.amplitude[i]);
   Vector scores = model.op.column_energy(weights.data(), signal.random);
   signal.monitor.count_passes(1);
-  if (model.request.free.size()) scores.array() *= model.request.free.array();
+  if (model.prior.free.size()) scores.array() *= model.prior.free.array();
   std::vector<Index> order(model.op.cols);
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, std::greater(),
@@ -41,51 +44,65 @@ std::vector<Index> rank_columns(const Model& model, Signal& signal) {
 
 }  // namespace
 
-double whitened_norm(const Geometry& geometry, const Signal& signal) {
-  if (!geometry.uneven) return signal.typical();
-  double energy = 0;
-  for (Index i = 0; i < signal.rows; ++i)
-    energy += signal.weight_of(i) * geometry.balance[i] * square(signal.amplitude[i]);
-  return std::sqrt(energy / signal.mass);
-}
-
 void start_given(const Model& model, Signal& signal, Index index) {
   signal.x = Vector::Map(model.request.init + index * model.size(), model.size()) /
              (signal.unit * model.op.gain);
-  if (!(signal.x.cwiseAbs().maxCoeff() < 1e12)) signal.x.setZero();  // nowhere near these data
+  constexpr double kNowhereNear = 1e12;  // times the size that the data suggest
+  if (!(signal.x.cwiseAbs().maxCoeff() < kNowhereNear)) signal.x.setZero();
   Geometry confined;
   if (model.plain.scale.size()) confined.scale = (model.plain.scale.array() > 0).cast<double>();
   confined.to_signal(signal.x);
 }
 
-void start_at_random(const Model& model, const Geometry& geometry, Signal& signal) {
-  adopt_whitened(geometry, signal, random_vector(model.size(), signal.random));
+void start_at_random(const Model& model, Signal& signal) {
+  adopt_whitened(signal, random_vector(model.size(), signal.random));
 }
 
 void start_flat(const Model& model, Signal& signal) {
-  adopt_whitened(model.plain, signal, Vector::Ones(model.size()));
+  signal.x = Vector::Ones(model.size());
+  signal.geometry->to_whitened(signal.x);
+  adopt_whitened(signal, std::move(signal.x));
 }
 
-void start_spectrally(const Model& model, const Geometry& geometry, const Signals& signals) {
-  // Nearly constant data come from the dominant direction of A, which whitening would hide.
-  const auto is_flat = [&](Signal& signal) {
-    return model.rank == 1 && flatness(geometry, signal, signal.amplitude.data()) > 0.9;
-  };
-  if (const Signals flat = select(signals, is_flat); !flat.empty() && &geometry != &model.plain) {
-    start_spectrally(model, model.plain, flat);
-    return start_spectrally(model, geometry, select(signals, std::not_fn(is_flat)));
+void start_at_plane_wave(const Model& model, Signal& signal) {
+  Vector target = Vector::Zero(signal.rows * model.width());
+  for (Index i = 0; i < signal.rows; ++i) {
+    target[i] = signal.weight_of(i) * square(signal.geometry->row_gain(i)) * signal.amplitude[i];
   }
-  // For several vectors the data say too little about each, and a random start does as well.
-  if (model.rank > 1 || model.size() <= 3) {
-    for (Signal* signal : signals) start_at_random(model, geometry, *signal);
-    return;
-  }
+  Vector z = signal.refinement.current().adjoint(target);
+  signal.monitor.count_passes(1);
+  signal.geometry->pull_back(z);
+  adopt_whitened(signal, norm(z) > 0 ? std::move(z) : random_vector(model.size(), signal.random));
+}
+
+bool is_near_plane_wave(const Model& model, Signal& signal) {
+  // Speckle leaves a misfit of 0.5 or more; the constant alone leaves under 0.39 of flat data.
+  constexpr double kNear = 0.35;
+  if (model.constrained() || !has_low_contrast(model, signal)) return false;
+  Monitor side = signal.monitor.aside(0);
+  Signal trial(signal, signal.amplitude.copy(), signal.weight.copy(), side);
+  start_at_plane_wave(model, trial);
+  measure(model, {&trial});
+  return trial.residual < kNear;
+}
+
+namespace {
+
+// Of the weights that the data give the rows. With `is_flat`, in plain variables: nearly constant
+// data come from the dominant direction of A, which whitening would hide.
+void start_by_lanczos(const Model& model, const Signals& signals, bool is_flat) {
+  if (signals.empty()) return;
+  const Geometry* own = signals[0]->geometry;
+  const Geometry& geometry = is_flat ? model.plain : *own;
+  for (Signal* signal : signals) signal->geometry = &geometry;
   std::vector<Lanczos<double>> searches;
-  std::vector<Vector> weights, points(signals.size()), products(signals.size());
+  std::vector<Vector> weights;
+  std::vector<Vector> points(signals.size());
+  std::vector<Vector> products(signals.size());
   for (Signal* signal : signals) {
     // Zero if all the light is in rows of A that are zero.
-    const double mean = std::max(square(whitened_norm(geometry, *signal)), 1e-30);
-    const bool speckle = !is_flat(*signal) && dominant_rows(model, geometry, *signal).empty();
+    const double mean = std::max(square(whitened_norm(*signal)), 1e-30);
+    const bool speckle = !is_flat && dominant_rows(model, *signal).empty();
     Vector& weight = weights.emplace_back(signal->rows);
     for (Index i = 0; i < signal->rows; ++i) {
       const double balance = geometry.uneven ? geometry.balance[i] : 1;
@@ -98,10 +115,11 @@ void start_spectrally(const Model& model, const Geometry& geometry, const Signal
     if (geometry.scale.size()) start.array() *= (geometry.scale.array() > 0).cast<double>();
     searches.emplace_back(model.size(), 1, 1, signal->random.fork(), start);
   }
-  for (int step = 0; step < 12; ++step) {
+  for (int step = 0; step < kLanczosSteps; ++step) {
     std::vector<Column> columns;
     for (size_t i = 0; i < signals.size(); ++i) {
-      geometry.to_signal(points[i] = searches[i].block());
+      points[i] = searches[i].block();
+      geometry.to_signal(points[i]);
       products[i].setZero(model.size());
       columns.push_back({points[i].data(), products[i].data(), {.weight = weights[i].data()}});
     }
@@ -111,12 +129,32 @@ void start_spectrally(const Model& model, const Geometry& geometry, const Signal
       searches[i].tell(products[i]);
     }
   }
-  for (size_t i = 0; i < signals.size(); ++i)
-    adopt_whitened(geometry, *signals[i], searches[i].vectors());
-  for (Signal* signal : select(signals, is_flat)) {
-    if (const double size = norm(signal->refinement.forward(signal->x)); size > 0)
-      signal->x *= signal->typical() * std::sqrt(signal->rows) / size;
+  for (size_t i = 0; i < signals.size(); ++i) {
+    Signal& signal = *signals[i];
+    adopt_whitened(signal, searches[i].vectors());
+    signal.geometry = own;
+    const double size = is_flat ? norm(signal.refinement.forward(signal.x)) : 0;
+    if (size > 0) signal.x *= signal.typical() * std::sqrt(signal.rows) / size;
   }
+}
+
+}  // namespace
+
+void start_spectrally(const Model& model, const Signals& signals) {
+  // For several vectors the data say too little about each, and a random start does as well.
+  constexpr Index kTooSmallForLanczos = 3;
+  if (model.prior.rank > 1 || model.size() <= kTooSmallForLanczos) {
+    for (Signal* signal : signals) start_at_random(model, *signal);
+    return;
+  }
+  Signals flat;
+  Signals others;
+  for (Signal* signal : signals) {
+    const bool is_flat = flatness(*signal, signal->amplitude.data()) > kNearlyConstant;
+    (is_flat ? flat : others).push_back(signal);
+  }
+  start_by_lanczos(model, flat, true);
+  start_by_lanczos(model, others, false);
 }
 
 Vector likely_support(const Model& model, Signal& signal, Index count) {
@@ -128,52 +166,50 @@ Vector likely_support(const Model& model, Signal& signal, Index count) {
 }
 
 void start_sparse(const Model& model, Signal& signal, Index choice) {
-  const Index sparsity = model.request.sparsity;
+  const Index sparsity = model.prior.sparsity;
   signal.x = Vector::Zero(model.size());
   signal.x[rank_columns(model, signal)[choice % model.op.cols] * model.op.parts()] =
       signal.typical() / 2;
   Loss loss = signal.loss(LossKind::kSmoothAmplitude);
   loss.balance = model.plain.balance_if_uneven();
   // Entries earn their place one after another, and more are kept than will be needed.
+  constexpr double kGrowth = 1.1;
+  constexpr double kDiverged = 1e6;
+  const double last = 8 * sparsity + 20;  // leaves some 15 steps at the full count
   Vector gradient;
-  for (double kept = 2; kept < 8 * sparsity + 20 && signal.monitor.may_continue(); kept *= 1.1) {
+  for (double kept = 2; kept < last && signal.monitor.may_continue(); kept *= kGrowth) {
     signal.residual = signal.relative(signal.refinement.evaluate(signal.x, loss, &gradient).misfit);
     signal.monitor.count_passes(1);
     model.plain.pull_back(gradient);
     model.plain.to_signal(gradient);
     signal.x -= 2 * model.width() / signal.mass * gradient;
     model.project(signal.x, std::min(Index(kept), 2 * sparsity));
-    if (!(norm(signal.x) < 1e6 * signal.typical()))
-      return start_at_random(model, model.plain, signal);
-    signal.step(model, [&] { return signal.x; });
+    if (!(norm(signal.x) < kDiverged * signal.typical())) return start_at_random(model, signal);
+    signal.step(model);
   }
 }
 
-bool has_low_contrast(const Model& model, const Signal& signal) {
-  // Speckle has a flatness of 2 / pi if real and pi / 4 if complex.
-  return flatness(model.plain, signal, signal.amplitude.data()) >
-         (model.width() == 1 ? 0.75 : 0.85);
-}
-
 void start_at_spike(const Model& model, Signal& signal, bool runner_up) {
+  constexpr Index kSteps = 40;
+  constexpr double kLargestDeviation = 2;  // bounds the pull of outliers
+  constexpr double kSpikeOverRest = 5;
   const double mean = square(signal.typical());
   Vector weights(signal.rows);
   for (Index i = 0; i < signal.rows; ++i)
-    weights[i] = signal.weight_of(i) * std::min(square(signal.amplitude[i]) / mean - 1, 2.0);
+    weights[i] =
+        signal.weight_of(i) * std::min(square(signal.amplitude[i]) / mean - 1, kLargestDeviation);
   // The expected matrix is x x^H less its diagonal, so its eigenvector is half spike and half rest.
-  const Controls limits{.max_iter = 40, .callback = {}};
-  Monitor quiet(limits);
-  Vector x = leading_eigenspace(model.op, weights.data(), 1, model.request.free, 0, quiet,
+  Monitor side = signal.monitor.aside(kSteps);
+  Vector x = leading_eigenspace(model.op, weights.data(), 1, model.prior.free, 0, side,
                                 signal.random.fork())
                  .vectors;
-  signal.monitor.count_passes(quiet.passes());
   auto entries = as_matrix<double>(x.data(), model.op.parts(), model.op.cols);
   Index peak;
   Vector heights = entries.colwise().norm();
   heights.maxCoeff(&peak);
   if (runner_up) heights[peak] = 0;
   const double height = heights.maxCoeff(&peak);
-  entries.col(peak) *= 5 / std::max(height, 1e-9);
+  entries.col(peak) *= kSpikeOverRest / std::max(height, 1e-9);
   signal.x = x * (signal.typical() / std::max(norm(x), 1e-9));
 }
 

@@ -1,222 +1,329 @@
+// y = A(L R^H), from a spectral start (Tu and others, ICML 2016). Each factor's steps are scaled by
+// the other's Gram matrix, which removes the condition number (Tong, Ma and Chi, JMLR 2021).
 #include "problems/sensing/sensing.hpp"
 
-#include "data/targets.hpp"
 #include "operators/dense.hpp"
-#include "operators/refinement.hpp"
-#include "optimize/lbfgs.hpp"
 #include "problems/lowrank/factored_descent.hpp"
 #include "problems/lowrank/truncated_svd.hpp"
-#include "solve/multistart.hpp"
+#include "solve/conditioned.hpp"
+#include "solve/solve.hpp"
 
 namespace ff {
 namespace {
 
+constexpr Advice kAdvice{"add measurements, or lower the rank", "check that A matches the data"};
+
+// Residuals of the spectral start, for the automatic route and as published.
+constexpr double kRoughStart = 0.1;
+constexpr double kExactStart = 1e-8;
+constexpr double kJitter = 0.01;  // moves a start off the saddle that a zero column is
+// A component weaker than the misfit is scaled as if it were this share of that (Zhang, Fattahi
+// and Zhang, NeurIPS 2021), until the misfit has fallen by `kRenewal` or `kRoundSteps` are taken.
+constexpr double kDamping = 0.3;
+constexpr double kRenewal = 20;
+constexpr Index kRoundSteps = 60;
+// Noise gives a matrix a largest singular value of sqrt(rows) + sqrt(cols) times its entries. By
+// the corpus, this multiple of that is rare.
+constexpr double kBeyondNoise = 1.15;
+
+struct Arrangement {
+  Index rows;
+  Index cols;
+  bool by_columns;  // the order in which the operator takes a matrix
+};
+
 template <class Scalar>
-class Sensing {
+class Sensing final : public Estimator, Problem {
  public:
+  using Estimator::monitor;
   using Math = Algebra<Scalar>;
   using Dense = MatrixOf<Scalar>;
 
-  Sensing(const Operator& op, Index rows, Index cols, bool by_columns, Vector data,
-          const MatrixRequest& request)
-      : op_(op),
-        by_columns_(by_columns),
+  Sensing(const Conditioned& map, Arrangement layout, Index rank, const MatrixRequest& request,
+          Targets targets, Monitor& monitor, Random random)
+      : Estimator(monitor, random, map.op.precision, double(map.op.rows) * map.op.length()),
+        Problem(monitor),
+        map_(map, monitor),
+        layout_(layout),
         request_(request),
-        targets_(std::move(data), op.rows, op.complex),
-        refinement_(op),
-        monitor_(request.controls),
-        random_(request.controls.seed),
-        shape_{rows, cols, 0, op.complex},
-        census_{targets_.informative, freedom(rows, cols, *request.rank, op.complex, request.psd)} {
-    shape_.pad_to(*request.rank);
+        targets_(std::move(targets)),
+        shape_{layout.rows, layout.cols, 0, map.op.complex} {
+    shape_.pad_to(rank);
   }
 
-  MatrixResult run() {
-    if (targets_.is_zero())
-      return {unjudged(monitor_, 0, Status::kConverged,
-                       "every measurement is zero, so the matrix is zero"),
-              shape_};
-    const bool automatic = request_.method.automatic();
-    const Found found =
-        search({census_, op_.precision, automatic ? 6 : 1,
-                [&](int attempt, Vector& x) { return solve(attempt, x); },
-                [&](const Vector& x, const Vector& home) {
-                  return (product(unpack(x)) - product(unpack(home))).norm() /
-                         product(unpack(home)).norm();
-                },
-                [&](Vector& x, const Vector& home, const Observer& going) {
-                  refinement_ = refinement_.roughened();
-                  const Controls limits{.max_iter = 2000, .callback = {}};
-                  Monitor quiet(limits);
-                  return descend(x, refinement_.forward(product(unpack(home))), quiet,
-                                 [&](const Vector& now, double misfit) {
-                                   return quiet.step(misfit, {}) && going(now, misfit);
-                                 });
-                }},
-               monitor_, random_.fork());
-    Factors factors = unpack(found.x);
-    if (automatic && request_.psd) factors.make_positive(factors.rank);
-    if (automatic && !request_.psd) factors.balance(factors.rank);
-    factors.pad_to(shape_.rank);
-    const std::string summary =
-        format("converged to a misfit of %.3g; expect a relative error near %.2g", found.residual,
-               census_.error(found.residual));
-    return {unjudged(monitor_, found.residual,
-                     found.ambiguity ? Status::kAmbiguous : Status::kConverged,
-                     found.ambiguity.value_or(summary)),
-            to_user(std::move(factors)), census_.noise(found.residual) * targets_.unit};
+  Census census(const Vector&) const override {
+    return {targets_.informative,
+            freedom(shape_.rows, shape_.cols, shape_.rank, shape_.complex, request_.psd)};
+  }
+  Data data() const override { return targets_.data(); }
+  Vector predict(const Vector& x) override { return map_.forward(product(x), kPredictionMisfit); }
+
+  std::unique_ptr<Estimator> with_data(Data data, Monitor& side) override {
+    return std::make_unique<Sensing>(map_, layout_, shape_.rank, request_,
+                                     targets_.with(std::move(data)), side, random.fork());
+  }
+
+  double distance(const Vector& x, const Vector& home) const override {
+    const Vector reference = product(home);
+    return (product(x) - reference).norm() / reference.norm();
+  }
+
+  bool precondition() override {
+    map_.whiten(random.fork());
+    return true;
+  }
+
+  std::vector<StartRule> starts() override {
+    return {{"spectral", true, 1, [this](int) { return minimize_from(start(Start::kAuto)); }},
+            {"random", true, StartRule::kAnyNumber,
+             [this](int) { return minimize_from(start(Start::kRandom)); }}};
+  }
+
+  Outcome refit(Vector& x, const Effort& effort) override {
+    const Goal final = goal(x, effort);
+    const Index last = monitor.iterations() + effort.iterations;
+    bool finished = false;
+    const Finished watch = [&](const Vector& now, const Value& value) {
+      finished = effort.finished && effort.finished(now, value);
+      return finished;
+    };
+    Outcome outcome{{0, 1}};
+    for (Index steps = kRoundSteps;; steps *= 2) {
+      Goal round = final;
+      round.iterations = last - monitor.iterations();
+      const bool damped = rescale(x, outcome.value.residual);
+      if (damped) {
+        round.residual = std::max(final.residual, outcome.value.residual / kRenewal);
+        round.iterations = std::min(round.iterations, steps);
+      }
+      outcome = descend(*this, x, {round, 0.5, watch});
+      const double misfit = outcome.value.residual;
+      if (!damped || finished || misfit <= final.residual) return outcome;
+      if (outcome.settled && misfit > round.residual) return outcome;
+      outcome.settled = false;
+      if (monitor.iterations() >= last || !monitor.may_continue()) return outcome;
+    }
+  }
+
+  Minimum first_attempt() {
+    if (request_.method.automatic()) {
+      Vector x = start(request_.start);
+      const Outcome outcome = refit(x, {.iterations = kFirstAttemptIterations});
+      return {x, outcome, census(x)};
+    }
+    double top = 0;
+    Factors factors = starting(request_.start, kExactStart, top);
+    double last_loss = 0;
+    const DataTerm data_term = [&](const Factors& at, Factors& gradient, double& loss) {
+      const Value value = term(at, gradient);
+      loss = last_loss = value.loss;
+      return Misfit{value.residual};
+    };
+    const Misfit misfit = descend_on_factors(
+        {data_term, request_.psd, precision, goal({}), [&](Factors f) { return to_user(f); }},
+        request_.method, top, factors, monitor, random.fork());
+    const double loss = request_.psd ? last_loss / 2 : last_loss;
+    return {join(factors, request_.psd), {{loss, misfit.residual}, !monitor.halted()}, census({})};
+  }
+
+  // The fit with one more component, if what is left of the data shows one.
+  std::optional<RivalFit> higher_rank(const Minimum& fit) {
+    if (is_exact(fit) || shape_.rank >= std::min(shape_.rows, shape_.cols)) return std::nullopt;
+    const Dense left_over = back_project(targets_.values - predict(fit.x));
+    const Factors top = leading_factors(left_over, 1, kRoughStart);
+    const double edge =
+        left_over.norm() * (1 / std::sqrt(shape_.rows) + 1 / std::sqrt(shape_.cols));
+    if (top.left.squaredNorm() < std::min(kBeyondNoise * edge, left_over.norm() / kBeyondNoise)) {
+      return std::nullopt;
+    }
+    Factors both = unpack(fit.x);
+    both.pad_to(shape_.rank + 1);
+    both.left.tail(top.left.size()) = top.left;
+    both.right.tail(top.right.size()) = top.right;
+    Monitor side = monitor.aside(Effort().iterations);
+    Sensing wider(map_, layout_, both.rank, request_, targets_, side, random.fork());
+    const Minimum found = wider.minimize_from(join(both, request_.psd));
+    const Vector own = product(fit.x);
+    return RivalFit{Reason::kHigherRank, found.census, found.misfit(),
+                    (wider.product(found.x) - own).norm() / own.norm()};
+  }
+
+  Factors answer(const Vector& x) const {
+    return to_user(request_.method.automatic() ? balanced(x) : unpack(x));
   }
 
  private:
+  Value evaluate(const Vector& x, Vector& gradient) override {
+    Factors slopes = shape_;
+    const Value value = term(unpack(x), slopes);
+    gradient = join(slopes, request_.psd);
+    return {request_.psd ? value.loss / 2 : value.loss, value.residual};
+  }
+
+  std::vector<Vector> snapshot(const Vector& x) const override {
+    return to_user(unpack(x)).snapshot();
+  }
+  void to_whitened(Vector& x) const override { x.array() /= stretch_.array(); }
+  void from_whitened(Vector& z) const override { z.array() *= stretch_.array(); }
+  void pull_back(Vector& gradient) const override { gradient.array() *= stretch_.array(); }
+
+  bool is_too_rough(const Vector& x, double misfit, bool final) const override {
+    return map_.is_too_rough(product(x), misfit, final);
+  }
+  void sharpen(const Vector& x) override { map_.sharpen(product(x)); }
+
+  // Balances the factors, and sets their scaling. Returns whether the damping matters.
+  bool rescale(Vector& x, double misfit) {
+    const Factors at = balanced(x);
+    const Vector values = at.left_as<Scalar>().colwise().squaredNorm();
+    const Vector scale = (values.array() + kDamping * misfit * values.norm() + 1e-100).rsqrt();
+    x = join(at, request_.psd);
+    stretch_.resize(x.size());
+    stretch_.head(at.left.size()) = scale.transpose().replicate(at.rows * at.parts(), 1).reshaped();
+    stretch_.tail(at.right.size()) =
+        scale.transpose().replicate(at.cols * at.parts(), 1).reshaped();
+    return values.minCoeff() < misfit * values.norm();
+  }
+
   Factors unpack(const Vector& x) const {
     Factors factors = shape_;
     split(x, request_.psd, factors);
     return factors;
   }
 
+  Factors balanced(const Vector& x) const {
+    Factors factors = unpack(x);
+    if (request_.psd) {
+      factors.make_positive(factors.rank);
+    } else {
+      factors.balance(factors.rank);
+    }
+    factors.pad_to(shape_.rank);
+    return factors;
+  }
+
+  double unit() const { return targets_.unit * map_.op.gain; }
   Factors to_user(Factors factors) const {
-    return factors.scale(targets_.unit * op_.gain), factors;
+    factors.scale(unit());
+    return factors;
   }
 
   // The matrix as the operator takes it.
+  Vector product(const Vector& x) const { return product(unpack(x)); }
   Vector product(const Factors& f) const {
-    return flatten(by_columns_
+    return flatten(layout_.by_columns
                        ? Math::times(f.left_as<Scalar>(), Dense(f.right_as<Scalar>().adjoint()))
                        : Math::times(Dense(f.right_as<Scalar>().conjugate()),
                                      Dense(f.left_as<Scalar>().transpose())));
   }
 
+  // From an adjoint product to a matrix on the scale of the unknown one.
   Dense as_dense(const Vector& flat) const {
-    Dense m = by_columns_
+    Dense m = layout_.by_columns
                   ? Dense(as_matrix<Scalar>(flat.data(), shape_.rows, shape_.cols))
                   : Dense(as_matrix<Scalar>(flat.data(), shape_.cols, shape_.rows).transpose());
     if (request_.psd) m = (m + m.adjoint()).eval() / 2;
     return m / targets_.count;
   }
 
-  Misfit term(const Factors& at, const Vector& data, Factors& gradient, double& loss) {
+  // Once A is whitened, this is near the least-squares matrix for those measurements.
+  Dense back_project(Vector values) const {
+    if (targets_.weights.size()) {
+      values.array() *= targets_.weights.replicate(shape_.parts(), 1).array();
+    }
+    Vector flat = map_.adjoint(values);
+    if (!map_.geometry().singular) {
+      map_.geometry().pull_back(flat);
+      map_.geometry().to_signal(flat);
+    }
+    return as_dense(flat);
+  }
+
+  Value term(const Factors& at, Factors& gradient) {
+    const Loss loss{
+        .data = targets_.values.data(), .weight = targets_.weights.data(), .stride = map_.op.rows};
     Vector flat;
-    const Sums sums = refinement_.evaluate(
-        product(at), {.data = data.data(), .weight = targets_.weights.data(), .stride = op_.rows},
-        &flat);
-    monitor_.count_passes(1);
+    const Sums sums = map_.evaluate(product(at), loss, &flat);
     const Dense error = as_dense(flat);
     gradient.left = flatten(Math::times(error, at.right_as<Scalar>()));
     if (!request_.psd) gradient.right = flatten(Math::inner(error, at.left_as<Scalar>()));
-    loss = sums.value / targets_.count;
-    return {targets_.relative(sums.misfit)};
+    return {sums.value / targets_.count, targets_.relative(sums.misfit)};
   }
 
-  double solve(int attempt, Vector& x) {
-    refinement_ = Refinement(op_);
-    if (!request_.method.automatic()) refinement_.leave_coarse();
-    const Dense back = as_dense(refinement_.current().adjoint(targets_.values));
-    monitor_.count_passes(1);
-    const auto image =
-        make_dense({reinterpret_cast<const char*>(back.data()), kFloat64, op_.complex, back.rows(),
-                    back.cols(), Index(back.rows() * sizeof(Scalar)), true},
+  Factors leading_factors(const Dense& matrix, Index rank, double tol) {
+    const auto op =
+        make_dense({reinterpret_cast<const char*>(matrix.data()), kFloat64, shape_.complex,
+                    matrix.rows(), matrix.cols(), Index(matrix.rows() * sizeof(Scalar)), true},
                    Preparation::kNone);
-    Monitor unreported(request_.controls);
-    MatrixRequest start = request_;
-    if (attempt > 0) start.start = Start::kRandom;
+    Monitor uncounted(request_.controls);  // These are no passes over A.
+    return spectral_factors(*op, rank, request_.psd, tol, uncounted, random.fork());
+  }
+
+  Factors starting(Start kind, double tol, double& top) {
+    MatrixRequest request = request_;
+    request.start = kind;
+    return starting_factors(request,
+                            leading_factors(back_project(targets_.values), shape_.rank, tol),
+                            unit(), random, top);
+  }
+
+  Vector start(Start kind) {
     double top = 0;
-    Factors factors = starting_factors(
-        start,
-        spectral_factors(*image, shape_.rank, request_.psd,
-                         request_.method.automatic() ? 0.1 : 1e-8, unreported, random_.fork()),
-        targets_.unit * op_.gain, random_, top);
-    if (!request_.method.automatic()) {
-      const DataTerm data_term = [&](const Factors& at, Factors& gradient, double& loss) {
-        return term(at, targets_.values, gradient, loss);
-      };
-      const Misfit misfit =
-          descend_on_factors({data_term, request_.psd, op_.precision, goal(),
-                              [&](Factors f) { return to_user(std::move(f)); }},
-                             request_.method, top, factors, monitor_, random_.fork());
-      x = join(factors, request_.psd);
-      return misfit.residual;
+    Vector x = join(starting(kind, kRoughStart, top), request_.psd);
+    if (kind != Start::kGiven || norm(x) == 0) {
+      x += kJitter * std::sqrt(top / x.size()) * random_vector(x.size(), random);
     }
-    x = join(factors, request_.psd);
-    if (request_.start != Start::kGiven || norm(x) == 0) {  // A zero column is a saddle.
-      x += 0.01 * std::sqrt(top / x.size()) * random_vector(x.size(), random_);
-    }
-    return descend(x, targets_.values, monitor_, [&](const Vector& now, double residual) {
-      return monitor_.step(residual, [&] { return to_user(unpack(now)).snapshot(); });
-    });
+    return x;
   }
 
-  Goal goal() const { return census_.goal(request_.controls.tol, op_.precision); }
-
-  // L-BFGS on factors scaled by each other's Gram matrices, which removes the condition number.
-  // The scaling is damped by the misfit, and renewed as that falls.
-  double descend(Vector& x, const Vector& data, Monitor& monitor, const Observer& observer) {
-    double residual = 1;
-    for (bool going = true; going;) {
-      Factors at = unpack(x), gradient = at;
-      request_.psd ? void(at.make_positive(at.rank)) : void(at.balance(at.rank));
-      at.pad_to(shape_.rank);
-      const Vector values = at.left_as<Scalar>().colwise().squaredNorm();
-      const Vector scale = (values.array() + 0.3 * residual * values.norm() + 1e-100).rsqrt();
-      Vector stretch(x.size());
-      stretch.head(at.left.size()) =
-          scale.transpose().replicate(at.rows * at.parts(), 1).reshaped();
-      stretch.tail(at.right.size()) =
-          scale.transpose().replicate(at.cols * at.parts(), 1).reshaped();
-
-      Goal round = goal();
-      const double final_residual = round.residual;
-      if (values.minCoeff() < residual * values.norm()) {
-        round.residual = std::max(round.residual, residual / 20);
-        round.iterations = 60;
-      }
-      Vector z = join(at, request_.psd).cwiseQuotient(stretch);
-      Index steps = 0;
-      residual = minimize(
-                     [&](const Vector& point, Vector& slope) {
-                       double loss = 0;
-                       split(point.cwiseProduct(stretch), request_.psd, at);
-                       const Misfit misfit = term(at, data, gradient, loss);
-                       slope = join(gradient, request_.psd).cwiseProduct(stretch);
-                       return Value{request_.psd ? loss / 2 : loss, misfit.residual};
-                     },
-                     z, 0.5, round, monitor,
-                     [&](const Vector& point, double misfit) {
-                       return ++steps, going = observer(point.cwiseProduct(stretch), misfit);
-                     },
-                     [&](const Vector& point, double misfit, bool final) {
-                       const Vector matrix = product(unpack(point.cwiseProduct(stretch)));
-                       if (!refinement_.too_rough(
-                               matrix, misfit, final ? Refinement::kFinal : Refinement::kWorking))
-                         return false;
-                       monitor_.count_passes(refinement_.sharpen(matrix));
-                       return true;
-                     })
-                     .residual;
-      x = z.cwiseProduct(stretch);
-      going &= residual > final_residual &&
-               (residual <= round.residual || steps >= round.iterations) && monitor.may_continue();
-    }
-    return residual;
-  }
-
-  const Operator& op_;
-  const bool by_columns_;
+  Conditioned map_;
+  const Arrangement layout_;
   const MatrixRequest& request_;
   const Targets targets_;
-  Refinement refinement_;
-  Monitor monitor_;
-  Random random_;
   Factors shape_;
-  const Census census_;
+  Vector stretch_;
 };
+
+template <class Scalar>
+SensingResult sense_in(const Operator& op, Arrangement layout, const Targets& targets,
+                       const MatrixRequest& request) {
+  const bool automatic = request.method.automatic();
+  Monitor monitor(request.controls);
+  Sensing<Scalar> model(Conditioned(op, monitor, automatic), layout, *request.rank, request,
+                        targets, monitor, Random(request.controls.seed));
+  SensingResult result;
+  if (targets.is_zero()) {
+    result.report =
+        conclude(monitor, {}, kAdvice, "every measurement is zero, so the matrix is zero");
+    result.factors = {layout.rows, layout.cols, 0, op.complex};
+    result.factors.pad_to(*request.rank);
+    return result;
+  }
+  Minimum first = model.first_attempt();
+  auto [fit, evidence] =
+      automatic ? solve(model, std::move(first)) : assess(model, std::move(first));
+  if (const auto rival = monitor.halted() ? std::nullopt : model.higher_rank(fit)) {
+    weigh_rival_model(fit, *rival, evidence);
+  }
+  result.report = conclude(monitor, evidence, kAdvice, summary(evidence));
+  result.factors = model.answer(fit.x);
+  result.noise = fit.census.noise(fit.misfit()) * targets.unit;
+  // Least squares on a share of the entries leaves a squared error of noise^2 freedom / share.
+  Factors spectrum = result.factors;
+  const double error = reported_error(result.report, evidence) * spectrum.balance(0).stableNorm();
+  const double share =
+      square(result.noise / error) * freedom(layout.rows, layout.cols, *request.rank, false, false);
+  if (share > 0 && std::isfinite(share)) result.share = share;
+  return result;
+}
 
 }  // namespace
 
 SensingResult sense(const Operator& op, Index rows, Index cols, bool by_columns, Vector data,
                     const MatrixRequest& request) {
+  const Targets targets(std::move(data), op.rows, op.complex);
   return with_field(op.complex, [&]<class S>(S) {
-    return SensingResult{Sensing<S>(op, rows, cols, by_columns, std::move(data), request).run(),
-                         op.rows / square(op.gain)};
+    return sense_in<S>(op, {rows, cols, by_columns}, targets, request);
   });
 }
 

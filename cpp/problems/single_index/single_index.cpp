@@ -1,300 +1,292 @@
+// Generalised linear models (McCullagh and Nelder 1989), and the nonconvex squared loss through a
+// link (Mei, Bai and Montanari, Annals of Statistics 2018). Below, u = A x.
 #include "problems/single_index/single_index.hpp"
 
-#include "data/targets.hpp"
 #include "linalg/canonical.hpp"
-#include "operators/refinement.hpp"
-#include "operators/whitening.hpp"
-#include "optimize/lbfgs.hpp"
-#include "problems/phase/spectral.hpp"
-#include "solve/multistart.hpp"
+#include "solve/conditioned.hpp"
+#include "solve/eigenspace.hpp"
+#include "solve/solve.hpp"
 
 namespace ff {
 namespace {
 
-class SingleIndex {
+constexpr Advice kAdvice{"add rows, or drop dependent columns", "check the link"};
+
+// Beyond this |u| the logistic and exponential links are within 3e-4 of their bound.
+constexpr double kSaturated = 8;
+constexpr double kSaturatedShare = 0.9;
+// A link flattens the loss, so the error on exact data is several times the misfit.
+constexpr double kTolMargin = 10;
+// A loss that only leads up to the real one needs no accuracy.
+constexpr double kPreludePatience = 0.3;
+
+class SingleIndex final : public Estimator, Problem {
  public:
-  SingleIndex(const Operator& op, const IndexRequest& request)
-      : op_(op),
+  using Estimator::monitor;
+
+  SingleIndex(const Conditioned& map, const IndexRequest& request, Targets targets,
+              Monitor& monitor, Random random)
+      : Estimator(monitor, random, map.op.precision, double(map.op.rows) * map.op.cols),
+        Problem(monitor),
+        map_(map, monitor),
         request_(request),
-        targets_(request.data, op.rows, false),
-        refinement_(op),
-        monitor_(request.controls),
-        random_(request.controls.seed),
-        census_{targets_.count, double(op.cols)} {
-    // Only under the identity link does the scale of y carry over to x.
-    unit_ = !request.custom && request.link == Link::kIdentity &&
-                    request.likelihood != Likelihood::kBernoulli
-                ? targets_.unit
-                : 1;
-    y_ = request.data.array().isNaN().select(0, request.data / unit_);
-    size_ = targets_.unit / unit_;
+        targets_(std::move(targets)),
+        unit_(is_linear() && request.likelihood != Likelihood::kBernoulli ? targets_.unit : 1),
+        size_(targets_.unit / unit_),
+        y_(targets_.values * size_),
+        likelihood_(request.likelihood),
+        is_even_(request.custom && has_even_link()) {}
+
+  Census census(const Vector&) const override { return {targets_.count, double(map_.op.cols)}; }
+  Data data() const override { return targets_.data(); }
+  bool has_one_basin() const override { return !request_.custom; }  // The link is monotone.
+
+  Vector predict(const Vector& x) override { return means(map_.forward(x, kPredictionMisfit)); }
+  Vector baseline() override { return means(Vector::Zero(map_.op.rows)); }
+
+  std::unique_ptr<Estimator> with_data(Data data, Monitor& side) override {
+    return std::make_unique<SingleIndex>(map_, request_, targets_.with(std::move(data)), side,
+                                         random.fork());
   }
 
-  IndexResult run() {
-    const bool automatic = request_.method.automatic(), lost_rank = !find_geometry();
-    if (!automatic) refinement_.leave_coarse();
-    is_even_ = request_.custom && has_even_link();
-    Found found;
-    if (request_.custom) {
-      found = search({census_,
-                      op_.precision,
-                      automatic ? 8 : 2,
-                      [&](int attempt, Vector& x) { return solve(attempt, x); },
-                      [&](const Vector& x, const Vector& home) {
-                        return std::min(distance(x, home), is_even_ ? norm(x + home) : INFINITY) /
-                               norm(home);
-                      },
-                      {}},
-                     monitor_, random_.fork());
-      if (is_even_) canonicalize(found.x, false, 1);
-    } else {  // A monotone link has one basin.
-      found.residual = solve(0, found.x);
+  double distance(const Vector& x, const Vector& home) const override {
+    return std::min(ff::distance(x, home), is_even_ ? norm(x + home) : INFINITY) / norm(home);
+  }
+
+  Vector perturbed(const Vector& x, double size) override {
+    return perturbed_in_whitened(*this, x, size, random);
+  }
+
+  bool precondition() override {
+    map_.whiten(random.fork());
+    return true;
+  }
+
+  std::vector<StartRule> starts() override {
+    return {{"moments", true, 1, [this](int) { return minimize_from(start(Start::kAuto)); }},
+            {"random", true, StartRule::kAnyNumber,
+             [this](int) { return minimize_from(start(Start::kRandom)); }}};
+  }
+
+  Outcome refit(Vector& x, const Effort& effort) override {
+    Goal aim = goal(x, effort);
+    if (!effort.misfit) aim.residual = exact_goal().residual;
+    return descend(*this, x, {aim, inverse_curvature(x), effort.finished});
+  }
+
+  Minimum first_attempt() {
+    Vector x = start(request_.start);
+    if (request_.method.automatic()) {
+      const Outcome outcome = refit(x, {.iterations = kFirstAttemptIterations});
+      return {x, outcome, census(x)};
     }
-    double error = expected_error(found);
-    if (census_.spare() < 0 || lost_rank) {
-      found.ambiguity = format(
-          "%.0f measurements do not determine these %td unknowns: A has dependent columns; drop "
-          "some, or add rows",
-          census_.measurements, op_.cols);
-    } else if (is_separated(found.x)) {
-      found.ambiguity = format(
-          "the fit runs off to infinity (misfit %.3g): a hyperplane separates the outcomes, so "
-          "only a rough direction of x is known; add rows",
-          found.residual);
-    } else if (!found.ambiguity && !(error < 0.7) && norm(found.x) > 0) {
-      found.ambiguity = format(
-          "a misfit of %.3g leaves an expected relative error of %.2g, above 0.7; add rows, or "
-          "check the link",
-          found.residual, error);
-    }
-    if (found.ambiguity || monitor_.halted() || !(error < 1))
-      error = norm(found.x) > 0 || found.residual > 0;
-    const std::string summary = format(
-        "converged to a misfit of %.3g; expect a relative error near %.2g", found.residual, error);
-    return {unjudged(monitor_, found.residual,
-                     found.ambiguity ? Status::kAmbiguous : Status::kConverged,
-                     found.ambiguity.value_or(summary)),
-            found.x * (unit_ * op_.gain), error};
+    Value value{};
+    const Objective objective = [&](const Vector& at, Vector& gradient) {
+      value = evaluate(at, gradient);
+      return value;
+    };
+    const StepRule rule =
+        gradient_descent(objective, request_.method["step"] * inverse_curvature(x));
+    const Misfit misfit =
+        iterate(rule, x, exact_goal(), monitor, [&](const Vector& at, double fit) {
+          return monitor.step(fit, [&] { return snapshot(at); });
+        });
+    return {x, {{value.loss, misfit.residual}, !monitor.halted()}, census(x)};
+  }
+
+  // Whether the outcomes lie at the link's bounds, and the fit has followed them there.
+  bool is_separated(const Vector& x) const {
+    if (request_.custom || is_linear()) return false;
+    const auto y = targets_.values.array() * targets_.unit;
+    const bool at_bounds =
+        request_.link == Link::kLogistic ? (y <= 0 || y >= 1 - 1e-12).all() : (y <= 0).all();
+    return at_bounds &&
+           (map_.forward(x).array().abs() > kSaturated).count() > kSaturatedShare * map_.op.rows;
+  }
+
+  Vector answer(Vector x) const {
+    if (is_even_) canonicalize(x, false, 1);
+    return snapshot(x)[0];
   }
 
  private:
-  // Least squares on zero data must shrink a random vector quickly. If not, A needs whitening;
-  // returns false if even that cannot help.
-  bool find_geometry() {
-    const auto shrinks = [&](Index iterations) {
-      Vector z = random_vector(op_.cols, random_).normalized();
-      const double near = 0.003 / std::sqrt(op_.cols);
-      const Controls limits{.max_iter = iterations, .callback = {}};
-      Monitor quiet(limits);
-      minimize(
-          [&](const Vector& at, Vector& gradient) {
-            const Sums sums = refinement_.evaluate(unwhitened(at),
-                                                   {.weight = targets_.weights.data()}, &gradient);
-            geometry_.pull_back(gradient);
-            monitor_.count_passes(1);
-            return Value{sums.value, targets_.relative(sums.misfit)};
-          },
-          z, 1 / targets_.count, {1e-3 * near}, quiet,
-          [&](const Vector& at, double misfit) {
-            return quiet.step(misfit, {}) && norm(at) > near;
-          });
-      return norm(z) <= near;
-    };
-    if (census_.spare() < 0) return false;
-    if (shrinks(16)) return true;
-    double passes = 0;
-    geometry_ = whiten(op_, {}, false, random_.fork(), passes);
-    monitor_.count_passes(passes);
-    refinement_ = Refinement(op_, geometry_.stretch());
-    return !geometry_.singular && shrinks(2000);
+  Value evaluate(const Vector& x, Vector& gradient) override {
+    Sums sums;
+    if (request_.custom) {
+      Vector u = map_.forward(x);
+      sums = to_slopes(u);
+      gradient = map_.adjoint(u);
+    } else {
+      sums = map_.evaluate(x, loss(), &gradient);
+    }
+    return {sums.value, targets_.relative(sums.misfit) / size_};
   }
 
-  Vector unwhitened(Vector z) const { return geometry_.to_signal(z), z; }
+  std::vector<Vector> snapshot(const Vector& x) const override {
+    return {x * (unit_ * map_.op.gain)};
+  }
+  void to_whitened(Vector& x) const override { map_.geometry().to_whitened(x); }
+  void from_whitened(Vector& z) const override { map_.geometry().to_signal(z); }
+  void pull_back(Vector& gradient) const override { map_.geometry().pull_back(gradient); }
 
-  Loss loss_for(const Vector& y, Likelihood likelihood) const {
-    const double floor =
-        request_.custom || request_.link == Link::kIdentity ? 1e-6 * size_ : 1e-100;
+  bool is_too_rough(const Vector& x, double misfit, bool final) const override {
+    Vector z = x;
+    to_whitened(z);
+    return map_.is_too_rough(x, misfit * std::min(1.0, norm(z)), final);
+  }
+  void sharpen(const Vector& x) override { map_.sharpen(x); }
+
+  bool is_linear() const { return !request_.custom && request_.link == Link::kIdentity; }
+  Goal exact_goal() const {
+    return census({}).goal(monitor.controls().tol / kTolMargin, precision);
+  }
+
+  Loss loss() const {
+    // Only these links can give a mean of 0 or less, where a likelihood must be continued.
+    constexpr double kLeastMean = 1e-6;
+    const double floor = request_.custom || is_linear() ? kLeastMean * size_ : 1e-100;
     return {.kind = LossKind::kSingleIndex,
             .constants = {floor},
             .link = request_.custom ? Link::kIdentity : request_.link,
-            .likelihood = likelihood,
-            .data = y.data(),
+            .likelihood = likelihood_,
+            .data = y_.data(),
             .weight = targets_.weights.data(),
-            .stride = op_.rows};
+            .stride = map_.op.rows};
   }
 
-  // From u to the slopes of the loss in u.
-  Sums apply(const Loss& loss, Vector& u) const {
-    if (!request_.custom) return op_.apply_loss(loss, u);
+  // Through the link, in the units of the targets.
+  Vector means(Vector u) const {
+    Vector derivative;
+    if (request_.custom) {
+      request_.custom(u, derivative);
+    } else if (request_.link == Link::kLogistic) {
+      u = u.array().logistic();
+    } else if (request_.link == Link::kExp) {
+      u = u.array().exp();
+    }
+    return u / size_;
+  }
+
+  // Rewrites u to the slopes of the loss in u.
+  Sums to_slopes(Vector& u) const {
+    if (!request_.custom) return map_.op.apply_loss(loss(), u);
     Vector derivative;
     request_.custom(u, derivative);
-    const Sums sums = op_.apply_loss(loss, u);
+    const Sums sums = map_.op.apply_loss(loss(), u);
     u.array() *= derivative.array();
     return sums;
   }
 
-  Value evaluate(const Vector& x, Likelihood likelihood, Vector& gradient) {
-    const Loss loss = loss_for(y_, likelihood);
-    Sums sums;
-    if (request_.custom) {
-      Vector u = refinement_.forward(x);
-      sums = apply(loss, u);
-      gradient = refinement_.current().adjoint(u);
-    } else {
-      sums = refinement_.evaluate(x, loss, &gradient);
-    }
-    monitor_.count_passes(request_.custom ? 2 : 1);
-    return {sums.value, targets_.relative(sums.misfit) / size_};
+  // From the second derivatives of the loss in u, by differences.
+  double inverse_curvature(const Vector& x) const {
+    constexpr double kStep = 1e-4;
+    Vector here = norm(x) > 0 ? map_.forward(x) : Vector::Zero(map_.op.rows);
+    Vector there = here.array() + kStep;
+    to_slopes(here);
+    to_slopes(there);
+    const double bend = (there - here).cwiseAbs().sum() / kStep;
+    return 1 / (bend > 1e-100 && bend < 1e100 ? bend : targets_.count);
   }
 
-  // The mean second derivative of the loss in u.
-  double curvature(const Vector& u, Likelihood likelihood) const {
-    Vector here = u, there = u.array() + 1e-4;
-    apply(loss_for(y_, likelihood), here);
-    apply(loss_for(y_, likelihood), there);
-    const double bend = (there - here).cwiseAbs().sum() / 1e-4 / targets_.count;
-    return bend > 1e-100 && bend < 1e100 ? bend : 1;
-  }
-
-  bool has_even_link() {
-    Vector u = Vector::LinSpaced(op_.rows, 0.1, 3), mirrored = -u, derivative;
+  bool has_even_link() const {
+    Vector u = Vector::LinSpaced(map_.op.rows, 0.1, 3);
+    Vector mirrored = -u;
+    Vector derivative;
     request_.custom(u, derivative);
     request_.custom(mirrored, derivative);
     return (u - mirrored).norm() <= 1e-12 * u.norm();
   }
 
-  // The best multiple of a direction: linear for a link's odd part, spectral for its even part.
-  Vector custom_start(int attempt) {
-    const Vector observed = targets_.weights.size() ? targets_.weights : Vector::Ones(op_.rows);
-    const Vector centred = (y_.array() - y_.sum() / targets_.count) * observed.array() / size_;
-    std::vector<Vector> directions;
-    if (attempt > 0 || request_.start == Start::kRandom) {
-      directions.push_back(unwhitened(random_vector(op_.cols, random_)));
-    } else {
-      Vector linear = refinement_.current().adjoint(centred);
-      geometry_.pull_back(linear);
-      directions.push_back(unwhitened(linear));
-      for (const double sign : {1.0, -1.0}) {
-        const Vector weights = (sign * centred).array().tanh();
-        const Controls few{.max_iter = 12, .callback = {}};
-        Monitor quiet(few);
-        directions.push_back(leading_eigenspace(refinement_.current(), weights.data(), 1, {}, 0.02,
-                                                quiet, random_.fork())
-                                 .vectors);
-        monitor_.count_passes(quiet.passes());
-      }
+  Vector random_direction() {
+    Vector z = random_vector(map_.op.cols, random) / std::sqrt(map_.op.cols);
+    from_whitened(z);
+    return z;
+  }
+
+  // The first moment shows the odd part of a link, and the second its even part (Li 1992).
+  std::vector<Vector> moment_directions() {
+    constexpr Index kLanczosSteps = 12;
+    const Vector weights = data().weights;
+    const Vector centred =
+        (y_.array() - y_.dot(weights) / targets_.count) * weights.array() / size_;
+    std::vector<Vector> directions{map_.adjoint(centred)};
+    pull_back(directions[0]);
+    from_whitened(directions[0]);
+    for (const double sign : {1.0, -1.0}) {
+      const Vector bounded = (sign * centred).array().tanh();
+      Monitor side = monitor.aside(kLanczosSteps);
+      directions.push_back(
+          leading_eigenspace(map_.op, bounded.data(), 1, {}, 0, side, random.fork()).vectors);
     }
-    Vector best = Vector::Zero(op_.cols);
+    return directions;
+  }
+
+  // The multiple of any of the directions with the least loss, on a geometric grid of sizes of u.
+  Vector best_multiple(const std::vector<Vector>& directions) const {
+    constexpr double kShortest = 0.1;
+    constexpr double kLongest = 1e3;
+    constexpr double kRatio = 1.6;
+    Vector best = Vector::Zero(map_.op.cols);
     double least = INFINITY;
     for (const Vector& direction : directions) {
-      const Vector u = refinement_.forward(direction);
-      const double size = u.norm() / std::sqrt(op_.rows);
-      for (double length = 0.1; size > 0 && length < 1e3; length *= 1.6) {
+      const Vector u = map_.forward(direction);
+      const double size = u.norm() / std::sqrt(map_.op.rows);
+      for (double length = kShortest; size > 0 && length < kLongest; length *= kRatio) {
         for (const double step : {length / size, -length / size}) {
           Vector trial = step * u;
-          if (const double value = apply(loss_for(y_, request_.likelihood), trial).value;
-              value < least)
-            least = value, best = step * direction;
+          const double value = to_slopes(trial).value;
+          if (!(value < least)) continue;
+          least = value;
+          best = step * direction;
         }
       }
     }
     return best;
   }
 
-  double solve(int attempt, Vector& x) {
-    const Observer observer = [&](const Vector& now, double residual) {
-      return monitor_.step(residual, [&] { return std::vector<Vector>{now * (unit_ * op_.gain)}; });
-    };
-    const bool given = attempt == 0 && request_.start == Start::kGiven;
-    if (given)
-      x = request_.init / (unit_ * op_.gain);
-    else if (request_.custom)
-      x = custom_start(attempt);
-    else
-      x = random_vector(op_.cols, random_) *
-          (request_.start == Start::kRandom ? 1 / std::sqrt(op_.cols) : 0);
-    // Under the identity link a likelihood has no meaning at 0, so least squares comes first.
-    const bool linear = !request_.custom && request_.link == Link::kIdentity;
-    const Goal goal = census_.goal(request_.controls.tol / 10, op_.precision);
-    if (!given && linear && request_.likelihood != Likelihood::kGaussian)
-      descend(x, Likelihood::kGaussian, {1e-3, goal.crowding, 0.3}, observer);
-    if (request_.method.algorithm == Algorithm::kGd) {
-      const Objective objective = [&](const Vector& at, Vector& gradient) {
-        return evaluate(at, request_.likelihood, gradient);
-      };
-      const double step = request_.method["step"] /
-                          (targets_.count * curvature(refinement_.forward(x), request_.likelihood));
-      return iterate(gradient_descent(objective, step), x, goal, monitor_, observer).residual;
+  Vector start(Start kind) {
+    if (kind == Start::kGiven) return request_.init / (unit_ * map_.op.gain);
+    if (request_.custom) {
+      return best_multiple(kind == Start::kRandom ? std::vector{random_direction()}
+                                                  : moment_directions());
     }
-    // The squared loss on exponentials is steep and not convex; the Poisson one leads close to it.
-    if (!given && !request_.custom && request_.link == Link::kExp &&
-        request_.likelihood == Likelihood::kGaussian && y_.minCoeff() >= 0) {
-      descend(x, Likelihood::kPoisson, {goal.residual, goal.crowding, 0.3}, observer);
+    Vector x = kind == Start::kRandom ? random_direction() : Vector::Zero(map_.op.cols);
+    // Under the identity link a likelihood has no meaning at 0; and the squared loss on
+    // exponentials is steep and not convex. The link's canonical loss leads close to either.
+    const bool steep = request_.link == Link::kExp && likelihood_ == Likelihood::kGaussian &&
+                       request_.method.automatic() && y_.minCoeff() >= 0;
+    if (steep || (is_linear() && likelihood_ != Likelihood::kGaussian)) {
+      likelihood_ = steep ? Likelihood::kPoisson : Likelihood::kGaussian;
+      refit(x, {.patience = kPreludePatience, .iterations = kFirstAttemptIterations});
+      likelihood_ = request_.likelihood;
     }
-    return descend(x, request_.likelihood, goal, observer);
+    return x;
   }
 
-  double descend(Vector& x, Likelihood likelihood, const Goal& goal, const Observer& observer) {
-    const double scale =
-        1 / (targets_.count *
-             curvature(norm(x) > 0 ? refinement_.forward(x) : Vector::Zero(op_.rows), likelihood));
-    geometry_.to_whitened(x);
-    const Value value = minimize(
-        [&](const Vector& z, Vector& gradient) {
-          const Value found = evaluate(unwhitened(z), likelihood, gradient);
-          return geometry_.pull_back(gradient), found;
-        },
-        x, scale, goal, monitor_,
-        [&](const Vector& z, double residual) { return observer(unwhitened(z), residual); },
-        [&](const Vector& z, double residual, bool final) {
-          const Vector point = unwhitened(z);
-          if (!refinement_.too_rough(point, residual * std::min(1.0, norm(z)),
-                                     final ? Refinement::kFinal : Refinement::kWorking))
-            return false;
-          monitor_.count_passes(refinement_.sharpen(point));
-          return true;
-        });
-    geometry_.to_signal(x);
-    return value.residual;
-  }
-
-  // The sandwich estimate, for columns that are well spread.
-  double expected_error(const Found& found) {
-    products_ = refinement_.forward(found.x);
-    monitor_.count_passes(1);
-    Vector slopes = products_;
-    apply(loss_for(y_, request_.likelihood), slopes);
-    const double spread =
-        slopes.norm() / std::sqrt(targets_.count) / curvature(products_, request_.likelihood);
-    return census_.error(spread / (products_.norm() / std::sqrt(op_.rows))) *
-           geometry_.amplification(found.x);
-  }
-
-  bool is_separated(const Vector& x) const {
-    if (request_.custom || request_.link == Link::kIdentity || norm(x) == 0) return false;
-    const auto y = y_.array();
-    const bool at_bounds =
-        request_.link == Link::kLogistic ? (y <= 0 || y >= 1).all() : (y <= 0).all();
-    return at_bounds && (products_.array().abs() > 8).count() > 0.9 * op_.rows;
-  }
-
-  const Operator& op_;
+  Conditioned map_;
   const IndexRequest& request_;
   const Targets targets_;
-  Refinement refinement_;
-  Geometry geometry_;
-  Monitor monitor_;
-  Random random_;
-  const Census census_;
-  Vector y_, products_;
-  double unit_, size_;  // the user's y that is 1 here; and the root mean square of ours
-  bool is_even_ = false;
+  // The user's y that is 1 here: only under the identity link does its scale carry over to x.
+  const double unit_;
+  const double size_;  // the root mean square of our y
+  const Vector y_;
+  Likelihood likelihood_;
+  const bool is_even_;
 };
 
 }  // namespace
 
-IndexResult fit_single_index(const Operator& op, const IndexRequest& request) {
-  return SingleIndex(op, request).run();
+SignalResult fit_single_index(const Operator& op, const IndexRequest& request) {
+  const bool automatic = request.method.automatic();
+  Monitor monitor(request.controls);
+  SingleIndex model(Conditioned(op, monitor, automatic), request,
+                    Targets(request.data, op.rows, false), monitor, Random(request.controls.seed));
+  Minimum first = model.first_attempt();
+  auto [fit, evidence] =
+      automatic ? solve(model, std::move(first)) : assess(model, std::move(first));
+  evidence.separated = model.is_separated(fit.x);
+  const Report report = conclude(monitor, evidence, kAdvice, summary(evidence));
+  return {report, model.answer(std::move(fit.x)), reported_error(report, evidence)};
 }
 
 }  // namespace ff

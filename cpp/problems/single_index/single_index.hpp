@@ -3,7 +3,7 @@
 
 #include "operators/operator.hpp"
 #include "optimize/method.hpp"
-#include "solve/verdict.hpp"
+#include "problems/signal_result.hpp"
 
 namespace ff {
 
@@ -21,12 +21,6 @@ struct IndexRequest {
   Controls controls;
 };
 
-struct IndexResult {
-  Report report;
-  Vector x;
-  double error_estimate = 0;
-};
-
-IndexResult fit_single_index(const Operator& op, const IndexRequest& request);
+SignalResult fit_single_index(const Operator& op, const IndexRequest& request);
 
 }  // namespace ff

@@ -92,6 +92,7 @@ class SignalFit(Fit):
     error_estimate: float
     rejected: NDArray[np.bool_]
     h: Array | None = None
+    background: float = 0.0
 
     def _summary(self) -> str:
         return f"x={self.x.dtype}{list(self.x.shape)}, error_estimate={self.error_estimate:.2g}"
@@ -134,6 +135,7 @@ class BatchFit(Savable, Sequence[SignalFit]):
     error_estimate = property(lambda self: self._stack("error_estimate"))
     n_iter = property(lambda self: self._stack("n_iter"))
     n_passes = property(lambda self: self._stack("n_passes"))
+    background = property(lambda self: self._stack("background"))
     rejected = property(lambda self: self._stack("rejected"))
 
     def __repr__(self) -> str:
@@ -155,6 +157,21 @@ def report_fields(report: _core.Report) -> dict[str, Any]:
         "residual": report.residual,
         "history": history,
     }
+
+
+def signal_fit(
+    result: _core.SignalResult, data_shape: tuple[int, ...], **signals: Array
+) -> SignalFit:
+    rejected = np.zeros(data_shape, bool)
+    if len(places := result.rejected):
+        rejected.flat[places] = True
+    return SignalFit(
+        **report_fields(result.report),
+        **signals,
+        error_estimate=result.error_estimate,
+        rejected=rejected,
+        background=result.background,
+    )
 
 
 F = TypeVar("F", bound=Fit)

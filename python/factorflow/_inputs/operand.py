@@ -18,7 +18,6 @@ class Operand:
     data_shape: tuple[int, ...]
     signal_shape: tuple[int, ...]
     dtype: np.dtype[Any]  # that it computes in
-    entries: Any = None  # the array or sparse array, if there is one
     optical: Any = None  # the CodedDiffraction, FarField or Fresnel, if it is one
 
     @property

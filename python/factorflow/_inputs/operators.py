@@ -39,7 +39,7 @@ def dense(name: str, array: Array) -> Operand:
     array = checks.readable(name, array)
     core = _core.dense(array, may_copy=_room_for_a_copy(array))
     return Operand(
-        core, array.shape[:1], array.shape[1:], checks.computed_dtype(array.dtype), array
+        core, array.shape[:1], array.shape[1:], checks.computed_dtype(array.dtype)
     )
 
 
@@ -82,7 +82,7 @@ def compressed_rows(name: str, matrix: Any) -> tuple[Array, Array, Array, Any]:
 def _sparse(name: str, matrix: Any) -> Operand:
     starts, columns, values, csr = compressed_rows(name, matrix)
     rows, cols = csr.shape
-    return Operand(_core.sparse(starts, columns, values, cols), (rows,), (cols,), values.dtype, csr)
+    return Operand(_core.sparse(starts, columns, values, cols), (rows,), (cols,), values.dtype)
 
 
 def _external(name: str, operator: Any) -> Operand:

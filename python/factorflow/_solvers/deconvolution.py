@@ -9,7 +9,7 @@ from .. import _core, methods
 from .._base import checks
 from .._base.checks import Floats
 from .._base.controls import Callback, Seed, Settings
-from .._fits.fit import SignalFit, announced, report_fields
+from .._fits.fit import SignalFit, announced, signal_fit
 from .._inputs import fourier
 from .._inputs.operand import Operand
 from .._inputs.operators import as_matrix
@@ -60,7 +60,7 @@ def blind_deconvolution(
     constants = methods._resolve(method, _DESCENT)[1]
     pair = _Pair(a, b, is_complex)
     with Settings(threads, tol, max_iter, callback, progress, rng, pair) as settings:
-        report, x, h, error = _core.deconvolve(
+        result = _core.deconvolve(
             a.core,
             b.core,
             is_complex,
@@ -70,14 +70,7 @@ def blind_deconvolution(
             *pair.start(init),
             settings,
         )
-    return announced(
-        SignalFit(
-            **report_fields(report),
-            **pair.named([x, h]),
-            error_estimate=error,
-            rejected=np.zeros(a.rows, bool),
-        )
-    )
+    return announced(signal_fit(result, a.data_shape, **pair.named([result.x, result.h])))
 
 
 def _short_filter(length: Any, like: Operand) -> Operand:

@@ -1,6 +1,6 @@
 """Recovering signals from magnitudes."""
 
-from dataclasses import replace
+import math
 from typing import Any
 
 import numpy as np
@@ -10,11 +10,10 @@ from .. import _core, methods
 from .._base import checks
 from .._base.checks import Floats
 from .._base.controls import Callback, Seed, Settings
-from .._fits.fit import BatchFit, SignalFit, announced, is_doubtful, report_fields, warn
+from .._fits.fit import BatchFit, SignalFit, announced, is_doubtful, signal_fit, warn
 from .._inputs import preprocessing
 from .._inputs.operators import as_operand
 from .._inputs.preprocessing import Preprocess
-from .._inputs.structure import undetermined_by_pattern
 from ..methods import MethodLike
 from .unknown import Unknown
 
@@ -62,6 +61,7 @@ def phase_retrieval(
     signal: str | None = None,
     support: ArrayLike | None = None,
     sparsity: int | None = None,
+    background: float | None = None,
     noise: str = "auto",
     method: MethodLike = "auto",
     init: Any = "auto",
@@ -99,7 +99,9 @@ def phase_retrieval(
     data, intensities = _magnitudes(intensity, amplitude, observed, unknown.operand.data_shape)
     settings = Settings(threads, tol, max_iter, callback, progress, rng, unknown)
     return announced(
-        _solve(unknown, data, intensities, noise, method, unknown.start(init), settings)[0]
+        _solve(
+            unknown, data, intensities, background, noise, method, unknown.start(init), settings
+        )[0]
     )
 
 
@@ -112,6 +114,7 @@ def phase_retrieval_batch(
     signal: str | None = None,
     support: ArrayLike | None = None,
     sparsity: int | None = None,
+    background: float | None = None,
     noise: str = "auto",
     method: MethodLike = "auto",
     init: Any = "auto",
@@ -133,7 +136,9 @@ def phase_retrieval_batch(
         intensity, amplitude, observed, batch + unknown.operand.data_shape
     )
     settings = Settings(threads, tol, max_iter, callback, progress, rng, unknown)
-    fits = _solve(unknown, data, intensities, noise, method, unknown.start(init, batch), settings)
+    fits = _solve(
+        unknown, data, intensities, background, noise, method, unknown.start(init, batch), settings
+    )
     if doubtful := [k for k, fit in enumerate(fits) if is_doubtful(fit)]:
         first = fits[doubtful[0]]
         warn(
@@ -169,7 +174,9 @@ def quadratic_sampling(
     unknown = Unknown(operand, columns=checks.integer("rank", rank, 1, operand.cols))
     data = checks.measurements("y", y, operand.data_shape, observed)
     settings = Settings(threads, tol, max_iter, callback, progress, rng, unknown)
-    return announced(_solve(unknown, data, True, noise, method, unknown.start(init), settings)[0])
+    return announced(
+        _solve(unknown, data, True, 0.0, noise, method, unknown.start(init), settings)[0]
+    )
 
 
 def spectral_estimate(
@@ -206,14 +213,10 @@ def spectral_estimate(
     by_power = checks.choice("eigensolver", eigensolver, ("lanczos", "power")) == "power"
     weights = preprocessing.weights(preprocess, data, intensities, operand.cols, operand.is_complex)
     with Settings(threads, tol, max_iter, callback, progress, rng, unknown) as settings:
-        return announced(
-            _fit(
-                unknown,
-                *_core.spectral_estimate(
-                    operand.core, data, intensities, weights, by_power, settings
-                ),
-            )
+        result = _core.spectral_estimate(
+            operand.core, data, intensities, weights, by_power, settings
         )
+    return announced(signal_fit(result, operand.data_shape, x=unknown.unpack(result.x)))
 
 
 def _magnitudes(
@@ -232,6 +235,7 @@ def _solve(
     unknown: Unknown,
     data: Floats,
     intensities: bool,
+    background: float | None,
     noise: str,
     method: MethodLike,
     start: tuple[_core.Start, Floats | None],
@@ -247,11 +251,12 @@ def _solve(
         method, _PHASE_METHODS[is_complex] if unknown.columns is None else _QUADRATIC_METHODS
     )
     checks.choice("noise", noise, ("auto", "amplitude", "gaussian", "poisson"))
+    if background is not None:
+        background = checks.scalar("background", background, -math.inf)
     weights = None
     if chosen is not None:
         _check_named(chosen.name, noise, unknown)
-        if chosen.name == "wf" and getattr(method, "step", None) is None:
-            constants = _core.Method(constants.algorithm, {**constants.constants, "guarded": 1.0})
+        background = background or 0.0  # A named method fits none.
         if start[0] in (_core.Start.AUTO, _core.Start.SPECTRAL):
             preprocess = getattr(chosen, "preprocess", "identity")
             weights = np.stack(
@@ -262,22 +267,19 @@ def _solve(
             )
     with settings:
         results = _core.retrieve_phase(
-            operand.core, data, intensities, unknown, noise, constants, *start, weights, settings
+            operand.core,
+            data,
+            intensities,
+            background,
+            unknown.prior,
+            _core.Noise[noise.upper()],
+            constants,
+            *start,
+            weights,
+            settings,
         )
-    fits = [_fit(unknown, *result) for result in results]
-    flaw = (
-        None
-        if unknown.sparsity
-        else undetermined_by_pattern(operand, unknown.support, not unknown.nonnegative)
-    )
-    if flaw is None:
-        return fits
-    settled = ("converged", "ambiguous")
     return [
-        replace(fit, status="ambiguous", message=flaw, error_estimate=1.0)
-        if fit.status in settled and fit.x.any()
-        else fit
-        for fit in fits
+        signal_fit(result, operand.data_shape, x=unknown.unpack(result.x)) for result in results
     ]
 
 
@@ -290,14 +292,3 @@ def _check_named(name: str, noise: str, unknown: Unknown) -> None:
         )
     if name == "sparta" and not unknown.sparsity:
         raise ValueError('method "sparta" needs sparsity=, the number of non-zero entries')
-
-
-def _fit(
-    unknown: Unknown, report: _core.Report, x: Floats, error: float, rejected: checks.Array
-) -> SignalFit:
-    marks = np.zeros(unknown.operand.data_shape, bool)
-    if len(rejected):
-        marks.flat[rejected] = True
-    return SignalFit(
-        **report_fields(report), x=unknown.unpack(x), error_estimate=error, rejected=marks
-    )

@@ -10,7 +10,7 @@ from .. import _core, methods
 from .._base import checks
 from .._base.checks import Floats
 from .._base.controls import Callback, Seed, Settings
-from .._fits.fit import SignalFit, announced, report_fields
+from .._fits.fit import SignalFit, announced, signal_fit
 from .._inputs.operators import as_matrix
 from ..methods import MethodLike
 from .unknown import Unknown
@@ -63,32 +63,26 @@ def single_index(
         expected = "values from 0 to 1" if noise == "bernoulli" else "counts of 0 or more"
         raise ValueError(f"y holds {outside[0]:g}; noise={noise!r} expects {expected}")
     unknown = Unknown(operand)
-    options = _core_link(link), noise, methods._resolve(method, _DESCENT)[1], *unknown.start(init)
+    likelihood = _core.Likelihood[noise.upper()]
+    options = _core_link(link), likelihood, methods._resolve(method, _DESCENT)[1]
     with Settings(threads, tol, max_iter, callback, progress, rng, unknown) as settings:
-        report, x, error = _core.single_index(operand.core, data, *options, settings)
-    return announced(
-        SignalFit(
-            **report_fields(report),
-            x=unknown.unpack(x),
-            error_estimate=error,
-            rejected=np.zeros(operand.rows, bool),
-        )
-    )
+        result = _core.single_index(operand.core, data, *options, *unknown.start(init), settings)
+    return announced(signal_fit(result, operand.data_shape, x=unknown.unpack(result.x)))
 
 
-def _core_link(link: Link) -> Any:
+def _core_link(link: Link) -> _core.Link | Callable[[Floats], Floats]:
     if isinstance(link, str):
-        return checks.choice("link", link, ("logistic", "identity", "exp"))
+        return _core.Link[checks.choice("link", link, ("logistic", "identity", "exp")).upper()]
     if not (isinstance(link, tuple | list) and len(link) == 2 and all(map(callable, link))):
         raise TypeError(f"link is {link!r}; expected a name, or a pair (function, derivative)")
 
-    def evaluate(u: Floats) -> tuple[Floats, ...]:
+    def evaluate(u: Floats) -> Floats:
         with np.errstate(all="ignore"):  # A line search may well try a step that overflows.
             results = (
                 checks.numbers("the link's result", function(u.copy()), real=True)
                 for function in link
             )
-            return tuple(checks.doubles(np.broadcast_to(result, u.shape)) for result in results)
+            return np.array([np.broadcast_to(result, u.shape) for result in results], float)
 
     # A kink or two among the points does not move the median.
     u, step = np.linspace(-2.9, 3.1, 24), 1e-5

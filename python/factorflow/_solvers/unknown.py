@@ -29,7 +29,6 @@ class Unknown:
             checks.choice("signal", signal, ("real", "complex", "nonnegative"))
         self.operand = operand
         self.is_complex = operand.is_complex if signal is None else signal == "complex"
-        self.may_be_complex = signal is None and not operand.is_complex and columns is None
         self.nonnegative = signal == "nonnegative"
         self.sparsity = (
             0 if sparsity is None else checks.integer("sparsity", sparsity, 1, operand.cols)
@@ -59,6 +58,17 @@ class Unknown:
                 free * (1 + 1j) if operand.is_complex and self.is_complex else free,
                 operand.is_complex,
             )
+
+    @property
+    def prior(self) -> _core.Prior:
+        return _core.Prior(
+            self.rank,
+            self.free,
+            self.symmetries,
+            self.nonnegative,
+            self.sparsity,
+            self.columns is not None,
+        )
 
     def start(self, init: Any, batch: tuple[int, ...] = ()) -> tuple[_core.Start, Floats | None]:
         """The kind of start, and the vectors if it is given."""

@@ -1,23 +1,29 @@
-#include "problems/phase/message_passing.hpp"
+#include "problems/phase/global_search.hpp"
 
 #include <cmath>
 
+#include "problems/phase/speckle.hpp"
 #include "problems/phase/starts.hpp"
 
 namespace ff {
 namespace {
 
+// Descent can take over at this misfit, or at this variance of a product.
+constexpr double kInBasin = 0.02;
+constexpr double kCertain = 1e-3;
+constexpr double kDiverged = 1e6;
+
 // The problem with balanced rows, whitened columns and amplitudes of mean square 1.
 class Whitened {
  public:
-  Whitened(const Model& model, const Geometry& geometry, Signal& signal)
+  Whitened(const Model& model, Signal& signal)
       : model_(model),
-        geometry_(geometry),
+        geometry_(*signal.geometry),
         signal_(signal),
         op_(signal.refinement.current()),
-        size_(whitened_norm(geometry, signal)),
+        size_(whitened_norm(signal)),
         root_(Vector::Ones(signal.rows)) {
-    if (geometry.uneven) root_ = Vector::Map(geometry.balance.data(), signal.rows).cwiseSqrt();
+    if (geometry_.uneven) root_ = Vector::Map(geometry_.balance.data(), signal.rows).cwiseSqrt();
     amplitude = root_.cwiseProduct(Vector::Map(signal.amplitude.data(), signal.rows)) / size_;
   }
 
@@ -55,10 +61,11 @@ class Whitened {
   bool step(const Vector& z, const Vector& u) {
     const double misfit = sum_rows(
         u, [&](Index i, double a) { return signal_.weight_of(i) * square(a - amplitude[i]); });
-    if (!(misfit < 1e6 * signal_.mass)) return false;
+    if (!(misfit < kDiverged * signal_.mass)) return false;
     signal_.residual = std::sqrt(misfit / signal_.mass);
-    geometry_.to_signal(signal_.x = z * size_);
-    return signal_.step(model_, [&] { return signal_.x; }) && signal_.monitor.may_continue();
+    signal_.x = z * size_;
+    geometry_.to_signal(signal_.x);
+    return signal_.step(model_) && signal_.monitor.may_continue();
   }
 
  private:
@@ -91,13 +98,15 @@ double mean_cosine(double concentration, Index width) {
 
 void pass_messages(const Model& model, Whitened& problem, Signal& signal, Index iterations) {
   constexpr double kDamping = 0.85;
+  constexpr double kStartNorm = 0.2;
   const Index rows = signal.rows, width = model.width();
-  const double prior = model.moving * model.rank;
+  const double prior = model.moving * model.prior.rank;
   Vector z = random_vector(model.size(), signal.random), memory = Vector::Zero(model.size());
-  z *= 0.2 / norm(z);
+  z *= kStartNorm / norm(z);
   Vector scores = Vector::Zero(rows * width);
-  double variance = 0.96, information = 0;  // of a row of A z; and of each unknown, from the data
-  for (Index iteration = 0; iteration < iterations && variance > 1e-3; ++iteration) {
+  double variance = 1 - square(kStartNorm);  // of a row of A z
+  double information = 0;                    // of each unknown, from the data
+  for (Index iteration = 0; iteration < iterations && variance > kCertain; ++iteration) {
     Vector cavity = problem.forward(z);
     if (!problem.step(z, cavity)) return;
     cavity -= variance / width * scores;  // Onsager's correction
@@ -110,7 +119,7 @@ void pass_messages(const Model& model, Whitened& problem, Signal& signal, Index 
         scores[e] += blend * (slope * cavity[e] - scores[e]);
       return square(slope * a);
     });
-    information += blend * (found / model.op.parts() / model.rank - information);
+    information += blend * (found / model.op.parts() / model.prior.rank - information);
     memory += blend * (z - memory);
     z = (information * memory + problem.adjoint(scores)) / (prior + information);
     variance = prior / (prior + information);
@@ -136,17 +145,19 @@ void reflect(const Model& model, Whitened& problem, Signal& signal, Index iterat
     z = problem.adjoint(mirrored) / rows;
     const Vector u = problem.forward(z);
     combine(state, 1, state, kRelaxation, u);
-    if (!problem.step(z, u) || signal.residual < 0.02) return;
+    if (!problem.step(z, u) || signal.residual < kInBasin) return;
   }
 }
 
 }  // namespace
 
-void search_globally(const Model& model, const Geometry& geometry, Signal& signal,
-                     Index iterations) {
+void search_globally(const Model& model, Signal& signal, int time) {
+  constexpr Index kIterations = 300;  // and as many more with each further time
+  start_at_random(model, signal);
   if (!signal.monitor.may_continue()) return;
-  Whitened problem(model, geometry, signal);
-  (geometry.isometric ? reflect : pass_messages)(model, problem, signal, iterations);
+  Whitened problem(model, signal);
+  const auto search = signal.geometry->isometric ? reflect : pass_messages;
+  search(model, problem, signal, kIterations * (1 + time));
 }
 
 }  // namespace ff

@@ -1,0 +1,114 @@
+#include "solve/search.hpp"
+
+#include "solve/tuning.hpp"
+
+namespace ff {
+
+bool rules_out_local_minima(Estimator& model, const Minimum& minimum, int starts) {
+  const Census& census = minimum.census;
+  if (census.spare() <= 0) return false;
+  if (minimum.misfit() <= kRoundingMisfit * model.precision) return true;
+  const double share = census.noise(minimum.misfit()) / census.spurious_noise();
+  if (share < kBeyondAnyMinimum) return true;
+  // The bound is for generic signals. Others have shallower minima, which a search would show up.
+  return share < 1 && minimum.outcome.settled &&
+         (starts >= kFewestStarts || model.is_typical(minimum));
+}
+
+double Search::score(const Minimum& minimum) const {
+  // Among exact fits, none is better than another.
+  const double misfit = std::max(minimum.misfit(), 2 * model_.exact_misfit(minimum));
+  const double score = minimum.census.noise(misfit) * minimum.penalty;
+  return std::isfinite(score) ? score : std::numeric_limits<double>::max();
+}
+
+double Search::deficit(const Minimum& other) const {
+  // Each of two fits absorbs its own chi-square of the noise, of deviation sqrt(2 unknowns).
+  const Census& census = best().census;
+  const double gain = 2 * std::max(1.0, census.spare()) * std::log(score(other) / score(best()));
+  return gain / (2 + 2 * std::sqrt(census.unknowns));
+}
+
+bool Search::insert(Minimum minimum) {
+  minima_.push_back(std::move(minimum));
+  const bool wins = score(minima_.back()) < score(best());
+  if (wins) best_ = minima_.size() - 1;
+  return wins;
+}
+
+Search::Search(Estimator& model, Minimum first) : model_(model) { insert(std::move(first)); }
+
+void Search::resume() { minima_[0] = model_.minimize_from(std::move(minima_[0].x)); }
+
+bool Search::start_again() {
+  if (rules_.empty()) {
+    rules_ = model_.starts();
+    times_.assign(rules_.size(), 0);
+  }
+  for (size_t tried = 0; tried < rules_.size(); ++tried) {
+    const size_t row = turn_++ % rules_.size();
+    if (!rules_[row].applies || times_[row] >= rules_[row].times) continue;
+    insert(rules_[row].run(times_[row]++));
+    ++starts_;
+    return true;
+  }
+  return false;
+}
+
+int Search::agreeing() const {
+  return std::count_if(minima_.begin(), minima_.begin() + starts_, [&](const Minimum& other) {
+    if (&other == &best()) return true;
+    if (!other.outcome.settled) return false;
+    return deficit(other) < 1 || model_.distance(other.x, best().x) < kSameBasin;
+  });
+}
+
+Recurrence Search::recurrence() const {
+  int needed = kRecurrences;
+  if (model_.has_one_basin() || rules_out_local_minima(model_, best(), starts_)) {
+    needed = 1;
+  } else if (best().census.crowding() > kCrowded) {
+    needed = kCrowdedRecurrences;
+  }
+  return {starts_, std::max(1, agreeing()), needed};
+}
+
+bool Search::is_done() const {
+  if (model_.has_one_basin()) return true;
+  if (model_.monitor.halted() || starts_ >= kMostStarts) return true;
+  // If even an exact fit could not be trusted, one that is near will do.
+  if (best().census.spare() <= 0 && model_.is_exact(best())) return true;
+  const double spent = model_.monitor.passes() * (model_.work + kWorkOfAnIteration);
+  if (starts_ >= kFewestStarts && spent > kSearchBudget) return true;
+  if (starts_ < kFewestStarts && !model_.is_exact(best())) return false;
+  const Recurrence found = recurrence();
+  // More starts than it takes to trust a minimum may turn up a better one, or a second exact one.
+  const int wanted = spent < kSpareBudget ? kWantedRecurrences : found.needed;
+  return found.agreeing >= wanted;
+}
+
+void Search::try_rivals() {
+  for (int round = 0; round < kRivalRounds && !model_.monitor.halted(); ++round) {
+    model_.adopt(best());
+    bool replaced = false;
+    for (Vector& start : model_.rivals(Vector(best().x))) {
+      if (model_.monitor.halted()) return;
+      model_.adopt(best());
+      replaced |= insert(model_.minimize_from(std::move(start)));
+    }
+    if (!replaced) return;
+  }
+}
+
+double Search::spread() const {
+  double spread = 0;
+  for (const Minimum& other : minima_) {
+    // The root of the likelihood ratio weighs a distance, as the ratio weighs its square.
+    const double weight = std::exp(-deficit(other));
+    if (&other == &best() || deficit(other) > kDecisiveDeficit) continue;
+    spread = std::max(spread, weight * model_.distance(other.x, best().x));
+  }
+  return spread;
+}
+
+}  // namespace ff
