@@ -244,8 +244,8 @@ def test_a_wrong_answer_is_never_converged(n, is_complex):
 @pytest.mark.parametrize(
     ("flaw", "match"),
     [
-        ("twin columns", "different signals"),
-        ("repeated rows", "different signals"),
+        ("twin columns", "different answers"),
+        ("repeated rows", "different answers"),
         ("zero column", "column 1"),
         ("blocks", "2 groups"),
     ],
@@ -263,7 +263,7 @@ def test_a_matrix_that_cannot_pin_the_answer(problem, flaw, match):
 
 def test_identical_masks_are_ambiguous():
     operator = ff.CodedDiffraction(np.repeat(ff.synthetic.octanary_masks(1, IMAGE.shape), 8, 0))
-    assert ambiguous("different signals", operator, abs(operator @ IMAGE) ** 2)
+    assert ambiguous("different answers", operator, abs(operator @ IMAGE) ** 2)
 
 
 @pytest.mark.parametrize("imaginary", [1, 0.05])

@@ -79,6 +79,8 @@ struct Evidence {
   // The share of the variance of unseen data that the fit predicts, beyond a model of no signal.
   std::optional<double> skill = {};
   std::optional<Recurrence> recurrence = {};
+  // Unknowns for each measurement, if the misfit does not rule out a wrong local minimum.
+  std::optional<double> crowding = {};
   // The relative distance to another answer that fits as well, as found by rehearsal.
   std::optional<double> rival_distance = {};
   std::optional<SplitEvidence> split = {};

@@ -70,6 +70,11 @@ std::string describe(const Doubt& doubt, const Evidence& e, const Advice& advice
           "the fit (misfit %.3g) predicts the data no better than chance: its skill is %.2g, not "
           "above %.2g; %s, or %s",
           e.misfit, doubt.found, doubt.threshold, advice.check_model, advice.more_data);
+    case Reason::kCrowded:
+      return format(
+          "with %.2g unknowns for each measurement, over %.2g, a misfit of %.3g may as well be a "
+          "wrong local minimum as noise; %s",
+          doubt.found, doubt.threshold, e.misfit, advice.more_data);
     case Reason::kLocalMinimum:
       return format(
           "the best of %d start%s, with a misfit of %.3g, may be a wrong local minimum: %.0f "

@@ -23,6 +23,7 @@ namespace ff {
   X(kCentered, "centered")                              \
   X(kNotCentered, "not_centered")                       \
   X(kNoBetterThanChance, "no_better_than_chance")       \
+  X(kCrowded, "crowded")                                \
   X(kLocalMinimum, "local_minimum")                     \
   X(kTooManyOutliers, "too_many_outliers")              \
   X(kOutliersInMisfit, "outliers_in_misfit")            \

@@ -22,11 +22,13 @@ double Search::score(const Minimum& minimum) const {
   return std::isfinite(score) ? score : std::numeric_limits<double>::max();
 }
 
+double Search::gain_over(const Minimum& other) const {
+  return 2 * std::max(1.0, best().census.spare()) * std::log(score(other) / score(best()));
+}
+
 double Search::deficit(const Minimum& other) const {
   // Each of two fits absorbs its own chi-square of the noise, of deviation sqrt(2 unknowns).
-  const Census& census = best().census;
-  const double gain = 2 * std::max(1.0, census.spare()) * std::log(score(other) / score(best()));
-  return gain / (2 + 2 * std::sqrt(census.unknowns));
+  return gain_over(other) / (2 + 2 * std::sqrt(best().census.unknowns));
 }
 
 bool Search::insert(Minimum minimum) {
@@ -59,7 +61,8 @@ int Search::agreeing() const {
   return std::count_if(minima_.begin(), minima_.begin() + starts_, [&](const Minimum& other) {
     if (&other == &best()) return true;
     if (!other.outcome.settled) return false;
-    return deficit(other) < 1 || model_.distance(other.x, best().x) < kSameBasin;
+    // Along a weak direction, one minimum can be wide.
+    return gain_over(other) < 1 || model_.distance(other.x, best().x) < kSameBasin;
   });
 }
 
@@ -67,7 +70,7 @@ Recurrence Search::recurrence() const {
   int needed = kRecurrences;
   if (model_.has_one_basin() || rules_out_local_minima(model_, best(), starts_)) {
     needed = 1;
-  } else if (best().census.crowding() > kCrowded) {
+  } else if (best().census.crowding() > kAmpleCrowding) {
     needed = kCrowdedRecurrences;
   }
   return {starts_, std::max(1, agreeing()), needed};

@@ -24,8 +24,9 @@ class Search {
   double spread() const;
 
  private:
-  // Twice the log-likelihood by which the best minimum beats another, in units of its own
-  // fluctuation.
+  // Twice the log-likelihood by which the best minimum beats another; and the same in units of
+  // its own fluctuation.
+  double gain_over(const Minimum& other) const;
   double deficit(const Minimum& other) const;
   double score(const Minimum& minimum) const;
   bool insert(Minimum minimum);

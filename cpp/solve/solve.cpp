@@ -36,6 +36,7 @@ Solution gather(Estimator& model, const Search& search, std::optional<Stability>
   Evidence evidence{.misfit = fit.misfit(), .census = fit.census};
   if (model.monitor.halted() || fit.census.spare() <= 0) return {fit, evidence};
   evidence.recurrence = recurrence;
+  if (recurrence.needed > 1) evidence.crowding = fit.census.crowding();
   if (norm(fit.x) == 0) {
     evidence.error = !model.is_exact(fit);
     return {fit, evidence};
@@ -68,7 +69,7 @@ std::optional<Solution> settle_routinely(Estimator& model, const Search& search)
 bool looks_routine(Estimator& model, const Minimum& minimum) {
   const Census& census = minimum.census;
   return minimum.outcome.settled && census.spare() >= kAmpleSpare &&
-         (census.crowding() <= kCrowded || model.is_exact(minimum)) &&
+         (census.crowding() <= kAmpleCrowding || model.is_exact(minimum)) &&
          (model.has_one_basin() || rules_out_local_minima(model, minimum, 1)) &&
          model.is_typical(minimum);
 }

@@ -6,6 +6,10 @@ namespace ff {
 // At a relative error of 1 / sqrt(2), an answer holds as much error as signal.
 constexpr double kLargestError = 0.7;
 
+// With more unknowns for each measurement, starts agree on wrong minima that pass for noisy fits.
+// By the corpus in bench/.
+constexpr double kMostCrowding = 0.6;
+
 // A fit must predict unseen data better than a model of no signal does.
 constexpr double kLeastSkill = 0;
 

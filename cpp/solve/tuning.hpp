@@ -14,7 +14,7 @@ constexpr double kRoundingMisfit = 5;
 // From this many residuals the noise is known to about 10%.
 constexpr double kAmpleSpare = 40;
 // Above this many unknowns for each measurement, wrong minima can pass for noise. By the corpus.
-constexpr double kCrowded = 0.45;
+constexpr double kAmpleCrowding = 0.45;
 // L-BFGS brings a perturbed fit back in 8 to 25 iterations under Gaussian measurements.
 constexpr Index kRoutineIterations = 30;
 

@@ -50,6 +50,7 @@ std::optional<Doubt> judge(const Evidence& e) {
   if (e.skill && !(*e.skill > kLeastSkill)) {
     return Doubt{kNoBetterThanChance, *e.skill, kLeastSkill};
   }
+  if (e.crowding && *e.crowding > kMostCrowding) return Doubt{kCrowded, *e.crowding, kMostCrowding};
   if (e.recurrence && e.recurrence->agreeing < e.recurrence->needed) {
     return Doubt{kLocalMinimum, double(e.recurrence->agreeing), double(e.recurrence->needed)};
   }

@@ -21,17 +21,21 @@ __all__: list[str] = [
     "FoldedIn",
     "Fourier",
     "ImplicitAnswer",
+    "Likelihood",
+    "Link",
     "Loss",
     "LowRankModel",
     "MatrixRequest",
     "MatrixResult",
     "Method",
     "NewUsers",
+    "Noise",
     "NotFinite",
     "Observations",
     "Operand",
     "Optics",
     "Outliers",
+    "Prior",
     "Reason",
     "Report",
     "ResidualQuery",
@@ -42,6 +46,7 @@ __all__: list[str] = [
     "SetAside",
     "Settings",
     "Side",
+    "SignalResult",
     "SplitBars",
     "Start",
     "Status",
@@ -56,7 +61,6 @@ __all__: list[str] = [
     "error_bars",
     "evident_bounds",
     "external",
-    "first_row_is_full",
     "fit_implicit",
     "fold_in",
     "fold_in_clicks",
@@ -129,6 +133,7 @@ class Method:
         self,
         algorithm: Algorithm,
         constants: collections.abc.Mapping[str, typing.SupportsFloat | typing.SupportsIndex],
+        has_default_step: bool = True,
     ) -> None: ...
     @property
     def algorithm(self) -> Algorithm: ...
@@ -149,21 +154,31 @@ class Status(enum.Enum):
     stopped = ...
 
 class Reason(enum.Enum):
+    all_negative = ...
+    amplitudes = ...
+    centered = ...
+    complex_signal = ...
     component_of_one_line = ...
     groups = ...
+    higher_rank = ...
+    intensities = ...
     line_of_outliers = ...
     local_minimum = ...
     more_noise_than_declared = ...
     no_better_than_chance = ...
     noise_unknown = ...
+    not_centered = ...
     not_positive = ...
     not_unique = ...
     outliers_in_misfit = ...
     outliers_in_patch = ...
+    saddle = ...
+    separated = ...
     too_few = ...
     too_many_outliers = ...
     too_noisy = ...
     undetermined = ...
+    wrong_prior = ...
 
 class Report:
     @property
@@ -280,6 +295,47 @@ class SweepResult:
     def record(self) -> numpy.typing.NDArray[numpy.float64] | None: ...
     @property
     def value(self) -> float: ...
+
+class SignalResult:
+    @property
+    def background(self) -> float: ...
+    @property
+    def error_estimate(self) -> float: ...
+    @property
+    def h(self) -> numpy.typing.NDArray[numpy.float64]: ...
+    @property
+    def rejected(self) -> numpy.typing.NDArray[numpy.int64]: ...
+    @property
+    def report(self) -> Report: ...
+    @property
+    def x(self) -> numpy.typing.NDArray[numpy.float64]: ...
+
+class Prior:
+    def __init__(
+        self,
+        rank: typing.SupportsInt | typing.SupportsIndex,
+        free: typing.Annotated[numpy.typing.ArrayLike, numpy.float64] | None,
+        symmetries: typing.SupportsInt | typing.SupportsIndex,
+        nonnegative: bool,
+        sparsity: typing.SupportsInt | typing.SupportsIndex,
+        rank_is_given: bool,
+    ) -> None: ...
+
+class Noise(enum.Enum):
+    AMPLITUDE = ...
+    AUTO = ...
+    GAUSSIAN = ...
+    POISSON = ...
+
+class Link(enum.Enum):
+    EXP = ...
+    IDENTITY = ...
+    LOGISTIC = ...
+
+class Likelihood(enum.Enum):
+    BERNOULLI = ...
+    GAUSSIAN = ...
+    POISSON = ...
 
 class Observations:
     @staticmethod
@@ -652,17 +708,17 @@ def complete(
     observations: Observations, request: MatrixRequest, settings: Settings
 ) -> Completed: ...
 def deconvolve(
-    arg0: Operand,
-    arg1: Operand,
-    arg2: bool,
-    arg3: typing.Annotated[numpy.typing.ArrayLike, numpy.float64],
-    arg4: typing.Any,
-    arg5: Method,
-    arg6: Start,
-    arg7: typing.Annotated[numpy.typing.ArrayLike, numpy.float64] | None,
-    arg8: typing.Annotated[numpy.typing.ArrayLike, numpy.float64] | None,
-    arg9: Settings,
-) -> tuple: ...
+    a: Operand,
+    b: Operand,
+    is_complex: bool,
+    data: typing.Annotated[numpy.typing.ArrayLike, numpy.float64],
+    plans: typing.Any,
+    method: Method,
+    start: Start,
+    x: typing.Annotated[numpy.typing.ArrayLike, numpy.float64] | None,
+    h: typing.Annotated[numpy.typing.ArrayLike, numpy.float64] | None,
+    settings: Settings,
+) -> SignalResult: ...
 def dense(matrix: numpy.ndarray, *, may_copy: bool) -> Operand: ...
 def error_bars(
     beliefs: Beliefs,
@@ -686,7 +742,6 @@ def external(
     single: bool,
     multiply: collections.abc.Callable,
 ) -> Operand: ...
-def first_row_is_full(operand: Operand) -> bool: ...
 def fit_implicit(
     clicks: Observations,
     rank: typing.SupportsInt | typing.SupportsIndex | None,
@@ -713,9 +768,9 @@ def hard_threshold(
     settings: Settings,
 ) -> None: ...
 def largest_eigenvalue(
-    arg0: typing.SupportsInt | typing.SupportsIndex,
-    arg1: typing.Any,
-    arg2: typing.SupportsFloat | typing.SupportsIndex,
+    size: typing.SupportsInt | typing.SupportsIndex,
+    multiply: collections.abc.Callable,
+    tol: typing.SupportsFloat | typing.SupportsIndex,
 ) -> float: ...
 def load_kernels(path: str) -> None: ...
 def masked(
@@ -728,10 +783,10 @@ def masked(
 ) -> Operand: ...
 def physical_memory() -> int: ...
 def power_steps(
-    arg0: Operand,
-    arg1: typing.Annotated[numpy.typing.ArrayLike, numpy.float64],
-    arg2: typing.Annotated[numpy.typing.ArrayLike, numpy.float64],
-    arg3: Settings,
+    operand: Operand,
+    weights: typing.Annotated[numpy.typing.ArrayLike, numpy.float64],
+    start: typing.Annotated[numpy.typing.ArrayLike, numpy.float64],
+    settings: Settings,
 ) -> numpy.typing.NDArray[numpy.float64]: ...
 def remote(
     *,
@@ -743,17 +798,18 @@ def remote(
     find_row_norms: collections.abc.Callable,
 ) -> Operand: ...
 def retrieve_phase(
-    arg0: Operand,
-    arg1: typing.Annotated[numpy.typing.ArrayLike, numpy.float64],
-    arg2: bool,
-    arg3: typing.Any,
-    arg4: str,
-    arg5: Method,
-    arg6: Start,
-    arg7: typing.Annotated[numpy.typing.ArrayLike, numpy.float64] | None,
-    arg8: typing.Annotated[numpy.typing.ArrayLike, numpy.float64] | None,
-    arg9: Settings,
-) -> list: ...
+    operand: Operand,
+    data: typing.Annotated[numpy.typing.ArrayLike, numpy.float64],
+    intensities: bool,
+    background: typing.SupportsFloat | typing.SupportsIndex | None,
+    prior: Prior,
+    noise: Noise,
+    method: Method,
+    start: Start,
+    init: typing.Annotated[numpy.typing.ArrayLike, numpy.float64] | None,
+    spectral_weights: typing.Annotated[numpy.typing.ArrayLike, numpy.float64] | None,
+    settings: Settings,
+) -> list[SignalResult]: ...
 def row_norms(operand: Operand, settings: Settings) -> numpy.typing.NDArray[numpy.float64]: ...
 def rows_beyond(
     data: Observations,
@@ -794,15 +850,15 @@ def separate_new_rows(
     source: ResidualSource, fit: Factors, model: LowRankModel | TableModel, settings: Settings
 ) -> RobustResult: ...
 def single_index(
-    arg0: Operand,
-    arg1: typing.Annotated[numpy.typing.ArrayLike, numpy.float64],
-    arg2: typing.Any,
-    arg3: str,
-    arg4: Method,
-    arg5: Start,
-    arg6: typing.Annotated[numpy.typing.ArrayLike, numpy.float64] | None,
-    arg7: Settings,
-) -> tuple: ...
+    operand: Operand,
+    data: typing.Annotated[numpy.typing.ArrayLike, numpy.float64],
+    link: Link | collections.abc.Callable,
+    likelihood: Likelihood,
+    method: Method,
+    start: Start,
+    init: typing.Annotated[numpy.typing.ArrayLike, numpy.float64] | None,
+    settings: Settings,
+) -> SignalResult: ...
 def sparse(
     starts: typing.Annotated[numpy.typing.ArrayLike, numpy.int64],
     columns: typing.Annotated[numpy.typing.ArrayLike, numpy.int32],
@@ -810,13 +866,13 @@ def sparse(
     cols: typing.SupportsInt | typing.SupportsIndex,
 ) -> Operand: ...
 def spectral_estimate(
-    arg0: Operand,
-    arg1: typing.Annotated[numpy.typing.ArrayLike, numpy.float64],
-    arg2: bool,
-    arg3: typing.Annotated[numpy.typing.ArrayLike, numpy.float64],
-    arg4: bool,
-    arg5: Settings,
-) -> tuple: ...
+    operand: Operand,
+    data: typing.Annotated[numpy.typing.ArrayLike, numpy.float64],
+    intensities: bool,
+    weights: typing.Annotated[numpy.typing.ArrayLike, numpy.float64],
+    by_power: bool,
+    settings: Settings,
+) -> SignalResult: ...
 def supported_levels() -> list[str]: ...
 def sweep(
     operand: Operand,
@@ -838,9 +894,9 @@ def top(
     settings: Settings,
 ) -> tuple[numpy.typing.NDArray[numpy.int64], numpy.typing.NDArray[numpy.float64]]: ...
 def truncated_gradient(
-    arg0: Operand,
-    arg1: typing.Annotated[numpy.typing.ArrayLike, numpy.float64],
-    arg2: typing.Annotated[numpy.typing.ArrayLike, numpy.float64],
-    arg3: Method,
-    arg4: Settings,
+    operand: Operand,
+    intensity: typing.Annotated[numpy.typing.ArrayLike, numpy.float64],
+    x: typing.Annotated[numpy.typing.ArrayLike, numpy.float64],
+    method: Method,
+    settings: Settings,
 ) -> numpy.typing.NDArray[numpy.float64]: ...

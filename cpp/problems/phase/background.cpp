@@ -4,6 +4,9 @@
 
 #include "problems/phase/finish.hpp"
 #include "problems/phase/first_attempt.hpp"
+#include "problems/phase/rivals.hpp"
+#include "problems/phase/speckle.hpp"
+#include "solve/thresholds.hpp"
 #include "solve/tuning.hpp"
 
 namespace ff {
@@ -18,7 +21,7 @@ constexpr double kRaisedFloor = 0.1;
 // An offset under this share of the dim rows' noise is harmless, and is what clipping them gives.
 constexpr double kHarmless = 0.5;
 constexpr double kSignificance = 5;  // deviations of the median
-// A background must cut the misfit to this share. Fits without one have not come near it.
+// A background must cut the misfit to this share; one fitted to nothing gains a few percent.
 constexpr double kWorthwhile = 0.9;
 constexpr int kMostRounds = 30;
 constexpr Index kScreenSample = 256;
@@ -74,8 +77,7 @@ std::optional<Guess> guess_background(const Model& model, const Signal& signal) 
   return std::nullopt;
 }
 
-// The misfit to the measured amplitudes, with the background on the model's side, over those rows
-// that `weights` keeps. Outliers count for little, so that fits that reject other rows compare.
+// The median misfit of the intensities, by which fits with other backgrounds and outliers compare.
 double typical_misfit(const Model& model, const Signal& signal) {
   std::vector<double> misfits;
   for (Index i = 0, step = sampling_step(signal.rows, kFitSample); i < signal.rows; i += step) {
@@ -105,7 +107,7 @@ void refine_background(const Model& model, Signal& signal) {
 
 }  // namespace
 
-bool fit_background(const Model& model, Signal& signal) {
+bool fit_background(const Model& model, Signal& signal, bool is_searched) {
   if (model.request.background || signal.background != 0 || signal.monitor.halted()) return false;
   if (signal.is_exact(model) && signal.mass == signal.observed_count) return false;
   if (signal.census(model).spare() < kAmpleSpare) return false;
@@ -122,10 +124,15 @@ bool fit_background(const Model& model, Signal& signal) {
     make_first_attempt(model, {&signal});
   }
   if (signal.energy > 0) refine_background(model, signal);
-  const bool is_better = signal.energy > 0 && !signal.monitor.halted() &&
-                         typical_misfit(model, signal) < kWorthwhile * misfit_before &&
-                         signal.residual < before.misfit();
-  if (is_better) return true;
+  if (signal.energy > 0 && !signal.monitor.halted() && signal.residual < before.misfit()) {
+    const Census census = signal.census(model);
+    const bool leaves_speckle = census.noise(signal.residual) < census.spurious_noise() &&
+                                !has_low_contrast(model, signal) &&
+                                !has_dominant_entries(model, signal, signal.x);
+    const double ratio = typical_misfit(model, signal) / misfit_before;
+    if (leaves_speckle && ratio < kWorthwhile) return true;
+    if (is_searched && ratio < kDecisiveNoiseRatio) return true;
+  }
   signal.set_background(model, 0);
   signal.restore(before);
   measure(model, {&signal});

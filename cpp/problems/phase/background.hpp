@@ -6,7 +6,8 @@
 namespace ff {
 
 // For a measured fit. Looks for a sign of an offset, and keeps one if the fit is then decisively
-// better. Returns whether it did; the signal is measured either way.
-bool fit_background(const Model& model, Signal& signal);
+// better. In data of low contrast an offset can pass for signal, so until the fit `is_searched`
+// only one that leaves speckle is kept. Returns whether it did; the signal is measured either way.
+bool fit_background(const Model& model, Signal& signal, bool is_searched);
 
 }  // namespace ff

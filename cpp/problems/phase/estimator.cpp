@@ -89,9 +89,9 @@ std::vector<StartRule> PhaseEstimator::starts() {
           {"spectral", free, 2, from(spectrally)},
           {"sparse", model.prior.sparsity > 0, kAny, from(sparsely)},
           {"spike", free && has_low_contrast(model, signal), 2, from(at_spike)},
-          {"plane wave", !is_hologram && model.prior.rank == 1, 1, from(at_plane_wave)},
+          {"plane wave", free && !is_hologram && model.prior.rank == 1, 1, from(at_plane_wave)},
           {"global", free && signal.is_scarce(model), kAny, from(globally)},
-          {"random", true, kAny, from(at_random)}};
+          {"random", model.prior.sparsity == 0 || model.plain.isometric, kAny, from(at_random)}};
 }
 
 Outcome PhaseEstimator::refit(Vector& x, const Effort& effort) {

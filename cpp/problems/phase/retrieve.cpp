@@ -110,11 +110,10 @@ SignalResult conclude_without_solving(const Model& model, const Signal& signal) 
 // After the first attempt.
 Solution solve_automatically(const Model& model, Signal& signal) {
   PhaseEstimator estimator(model, signal);
-  fit_background(model, signal);
-  const Vector attempt = signal.x;
+  fit_background(model, signal, false);
+  const Index steps = signal.monitor.iterations();
   Solution solution = solve(estimator, signal.minimum(model));
-  // A better minimum may show an offset that the first one hid.
-  if (signal.x != attempt && fit_background(model, signal)) {
+  if (signal.monitor.iterations() > steps && fit_background(model, signal, true)) {
     solution = solve(estimator, signal.minimum(model));
   }
   return solution;

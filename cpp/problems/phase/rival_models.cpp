@@ -20,7 +20,7 @@ constexpr Index kRivalIterations = 150;
 // Amplitudes for intensities leave a misfit of about 0.2, and centred frames for plain 0.3 or more.
 constexpr double kPoorMisfit = 0.05;
 // With more unknowns for each row than this, a wider model can fit anything.
-constexpr double kMostCrowding = 0.8;
+constexpr double kMostRivalCrowding = 0.8;
 
 // A side problem under some other model.
 struct Trial {
@@ -58,7 +58,7 @@ std::optional<RivalFit> with_other_power(const Model& model, Signal& signal) {
   if (signal.residual < kPoorMisfit) return std::nullopt;
   const double excess =
       flatness(signal, signal.amplitude.data()) - flatness(signal, signal.fitted.data());
-  if ((intensities ? excess : -excess) < kTelling) return std::nullopt;
+  if (signal.background == 0 && (intensities ? excess : -excess) < kTelling) return std::nullopt;
   Buffer<double> amplitudes(signal.rows);
   for (Index i = 0; i < signal.rows; ++i) {
     const double given = std::sqrt(std::max(0.0, signal.measured_intensity(model, i)));
@@ -121,7 +121,7 @@ std::optional<RivalFit> with_one_more_vector(const Model& model, Signal& signal)
     amplitudes[i] = std::sqrt(std::max(0.0, signal.measured_intensity(model, i)));
   }
   Trial trial(wider, signal, std::move(amplitudes), signal.weight.copy());
-  if (trial.signal.census(wider).crowding() > kMostCrowding) return std::nullopt;
+  if (trial.signal.census(wider).crowding() > kMostRivalCrowding) return std::nullopt;
   trial.signal.x.resize(wider.size());
   trial.signal.x << signal.x, missing_vector(model, signal, trial.side);
   trial.signal.residual = signal.residual;
@@ -140,7 +140,7 @@ std::optional<RivalFit> without_prior(const Model& model, Signal& signal) {
   const Index rank = model.prior.rank;
   const Model free(model.op, model.request, {rank, {}, model.op.complex ? 1 : rank - 1});
   Trial trial(free, signal, signal.amplitude.copy(), signal.weight.copy());
-  if (trial.signal.census(free).crowding() > kMostCrowding) return std::nullopt;
+  if (trial.signal.census(free).crowding() > kMostRivalCrowding) return std::nullopt;
   trial.signal.geometry = &free.plain;
   if (signal.geometry != &model.plain) trial.signal.whiten(free);
   // A real fit can be a saddle of the complex problem.
@@ -167,7 +167,7 @@ std::optional<RivalFit> with_other_centring(const Model& model, Signal& signal) 
 
 std::vector<RivalFit> fit_rival_models(const Model& model, Signal& signal, bool is_doubted) {
   std::vector<RivalFit> rivals;
-  if (signal.is_exact(model) || signal.census(model).crowding() > kCrowded) return rivals;
+  if (signal.is_exact(model) || signal.census(model).crowding() > kAmpleCrowding) return rivals;
   for (const auto fit : {with_other_power, with_one_more_vector, without_prior}) {
     if (const std::optional<RivalFit> rival = fit(model, signal)) rivals.push_back(*rival);
   }
