@@ -238,7 +238,8 @@ def test_a_wrong_answer_is_never_converged(n, is_complex):
     for seed, ratio in enumerate(np.repeat([0.8, 1.2, 1.4, 1.8, 2.1, 2.5, 4], 4)):
         A, x, y = ff.synthetic.phase_retrieval(n, int(ratio * n), complex=is_complex, rng=seed)
         fit = ff.phase_retrieval(A, intensity=y)
-        assert not fit.converged or phase_difference(fit.x, x) < 1e-3
+        assert not fit.converged or phase_difference(fit.x, x) < max(3 * fit.error_estimate, 1e-8)
+        assert fit.converged or ratio < 4
 
 
 @pytest.mark.parametrize(
