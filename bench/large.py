@@ -6,7 +6,9 @@ from collections.abc import Iterator
 import factorflow as ff
 import numpy as np
 import scipy.sparse as sp
+from cases_clicks import ten_million_clicks
 from cases_matrices import matrix_error, planted
+from cases_tensors import ten_million_tensor_entries
 from measure import with_memory
 from skimage.data import astronaut
 
@@ -85,4 +87,11 @@ def dask_pass() -> Iterator[str]:
             )
 
 
-MEASUREMENTS = (phase_memory, hundred_million_entries, long_video, dask_pass)
+MEASUREMENTS = (
+    phase_memory,
+    hundred_million_entries,
+    long_video,
+    dask_pass,
+    ten_million_clicks,
+    ten_million_tensor_entries,
+)

@@ -13,10 +13,12 @@ import warnings
 os.environ.pop("OPENBLAS_CORETYPE", None)
 os.environ.pop("OPENBLAS_L2_SIZE", None)
 
+import cases_clicks
 import cases_gaps as gaps
 import cases_matrices as matrices
 import cases_separation as separation
 import cases_signals as signals
+import cases_tensors
 import factorflow as ff
 import large
 from measure import Comparison, compare
@@ -40,6 +42,8 @@ GROUPS = {
         separation.separation,
         matrices.approximation,
         matrices.sensing,
+        cases_clicks.clicks,
+        cases_tensors.tensors,
     )
 }
 SOLVES = (
@@ -53,6 +57,8 @@ SOLVES = (
     "robust",
     "approximation",
     "sensing",
+    "clicks",
+    "tensors",
 )
 
 

@@ -77,6 +77,8 @@ MAKERS = {
     "robust_table": lambda: ff.robust_pca(hide_entries(normal((90, 4)).cumsum(1), 0.1)),
     "folded_in": lambda: ff.matrix_completion(table()).fold_in(table()[:3]),
     "implicit": lambda: ff.implicit_feedback(table() > 0.2, 3),
+    "tensor": lambda: ff.tensor_completion(table(30, 12).reshape(30, 3, 4), 2),
+    "tensor_field": lambda: ff.tensor_completion(normal((7, 8, 9)).cumsum(0).cumsum(1).cumsum(2)),
     "approximation": lambda: ff.low_rank_approximation(sp.csr_array(np.triu(normal((9, 7)), 1)), 2),
 }
 
@@ -93,6 +95,9 @@ def answers(fit):
     found = {name: getattr(fit, name) for name in fields} | {"status": fit.status}
     if isinstance(fit, ff.MatrixFit) and _has_unique_labels(fit):
         found |= _matrix_answers(fit)
+    elif isinstance(fit, ff.TensorFit):
+        found["dense"] = fit.to_dense()
+        found["low"], found["high"] = fit.interval(*np.indices(found["dense"].shape))
     elif hasattr(fit, "to_dense"):
         found["dense"] = fit.to_dense()
     elif hasattr(fit, "predict"):

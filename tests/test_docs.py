@@ -78,6 +78,7 @@ def run(tmp_path, monkeypatch, capsys):
     ("name", "expected"),
     [
         ("clicks", r"3\d% of the first ten"),
+        ("inpainting", r"PSNR (2[5-9]|3\d)"),
         ("photograph", r"converged .* error \d\.\de-1\d"),
         ("ratings", r"RMSE 0\.86"),
         ("tracks", r"converged(.|\n)* right to [01]\.\d pixels"),

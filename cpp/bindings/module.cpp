@@ -22,6 +22,7 @@ void bind_all(pybind11::module_& module) {
   FF_BIND(bounds);
   FF_BIND(robust);
   FF_BIND(implicit);
+  FF_BIND(tensor);
 }
 
 }  // namespace ff

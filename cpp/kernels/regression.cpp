@@ -252,6 +252,20 @@ class Solver {
     }
   }
 
+  // The same for a tensor, whose features are formed a chunk at a time.
+  void locate_products(Index first, Index count) {
+    OuterProducts chunk = *p_.products;
+    chunk.slices += first * chunk.axes;
+    chunk.count = count;
+    const Index stride = std::max(plan_.stride, chunk.width);
+    products_.resize(kChunk * stride / kWidth);
+    kernels().outer_features(chunk, p_.own_axis, stride, numbers(products_));
+    for (Index k = 0; k < count; ++k) {
+      features_[k] = features_[kLead + k] = numbers(products_) + k * stride;
+      targets_[k] = static_cast<const S*>(rows_.values)[first + k];
+    }
+  }
+
   // The regressors of an entry's imaginary part are i times those of its real part. So only the
   // latter are summed, against both targets, and the rest follows by symmetry.
   void add_imaginary_parts() {
@@ -277,7 +291,9 @@ class Solver {
     Index first = begin;
     do {
       const Index count = std::min(kChunk, end - first);
-      if (rows_.complex) {
+      if (p_.products) {
+        locate_products(first, count);
+      } else if (rows_.complex) {
         locate<2>(first, count);
       } else {
         locate<1>(first, count);
@@ -412,6 +428,7 @@ class Solver {
   const GramPlan plan_;
   const double* features_[kChunk + kLead];
   double targets_[2 * kChunk];
+  std::vector<V> products_;
   std::vector<V> gram_;
   std::vector<V> data_, spread_, system_, theta_, right_, step_, scratch_;  // a row in each lane
   V counts_{}, weights_ = broadcast(1.0);

@@ -29,6 +29,11 @@ struct Regression {
   double* covariances;  // may be null
   double* gradients;    // of half the penalised squared error, before the change; may be null
   double* scores;       // kScores numbers
+
+  // For a tensor, in place of `features`: an entry's regressors are the products of its factors on
+  // all other axes, and its target is its value.
+  const OuterProducts* products = nullptr;
+  Index own_axis = 0;
 };
 
 enum Score {

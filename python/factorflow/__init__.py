@@ -8,6 +8,7 @@ from ._fits.implicit import ImplicitFit
 from ._fits.matrix import MatrixFit
 from ._fits.robust import RobustFit
 from ._fits.storage import load
+from ._fits.tensor import TensorFit
 from ._inputs.diffraction import CodedDiffraction, FarField, Fresnel
 from ._inputs.entries import Entries
 from ._solvers.approximation import low_rank_approximation
@@ -23,6 +24,7 @@ from ._solvers.phase import (
 from ._solvers.robust import robust_pca
 from ._solvers.sensing import matrix_sensing
 from ._solvers.single_index import single_index
+from ._solvers.tensor import tensor_completion
 
 __version__ = "0.2.0"
 
@@ -39,6 +41,7 @@ __all__ = [
     "MatrixFit",
     "RobustFit",
     "SignalFit",
+    "TensorFit",
     "blind_deconvolution",
     "diagnostics",
     "implicit_feedback",
@@ -56,5 +59,6 @@ __all__ = [
     "single_index",
     "spectral_estimate",
     "synthetic",
+    "tensor_completion",
     "theory",
 ]

@@ -29,13 +29,6 @@ double gain_of_first(double places) {
 
 }  // namespace
 
-Lead::Lead(const Vector& gains, const Vector& rival_gains) {
-  if (gains.size() == 0) return;
-  const Eigen::ArrayXd leads = gains - rival_gains;
-  mean = leads.mean();
-  standard_error = std::sqrt((leads - mean).square().sum()) / leads.size();
-}
-
 HeldOutClicks::HeldOutClicks(const Clicks& clicks, Random& random) {
   const Lines &users = clicks.users.lines, &items = clicks.items.lines;
   const Index wanted =

@@ -2,15 +2,9 @@
 #pragma once
 
 #include "problems/implicit/weighted_als.hpp"
+#include "solve/lead.hpp"
 
 namespace ff {
-
-// By how much one ranking beats another, on average over the same users.
-struct Lead {
-  double mean = 0, standard_error = 0;
-
-  Lead(const Vector& gains, const Vector& rival_gains);
-};
 
 struct RankingScore {
   // For each user, a normalised discounted cumulative gain (Jarvelin and Kekalainen, 2002) of the

@@ -29,6 +29,7 @@ class Iterate:
     h: Array | None = None
     left: Array | None = None
     right: Array | None = None
+    factors: tuple[Array, ...] | None = None  # of a tensor, one for each axis
 
 
 Callback: TypeAlias = Callable[[Iterate], object]
@@ -40,7 +41,7 @@ class Sought(Protocol):
     is_single: bool
     default_max_iter: int
 
-    def named(self, parts: list[Floats]) -> dict[str, Array]:
+    def named(self, parts: list[Floats]) -> dict[str, Any]:
         """The core's estimate as the fields of an `Iterate`."""
 
 
