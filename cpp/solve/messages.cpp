@@ -62,9 +62,14 @@ std::string describe(const Doubt& doubt, const Evidence& e, const Advice& advice
     case Reason::kWrongPrior:
       return rival("an unconstrained signal", "check signal=, support= and sparsity=");
     case Reason::kCentered:
-      return rival("taking the middle of each frame for zero frequency", "pass centered=True");
-    case Reason::kNotCentered:
-      return rival("taking index 0 of each frame for zero frequency", "pass centered=False");
+    case Reason::kNotCentered: {
+      const bool centered = doubt.reason == Reason::kCentered;
+      return format(
+          "the signal alternates in sign from pixel to pixel; with zero frequency %s of each frame "
+          "it would be %.2g as rough, under %.2g: pass centered=%s",
+          centered ? "in the middle" : "at index 0", doubt.found, doubt.threshold,
+          centered ? "True" : "False");
+    }
     case Reason::kNoBetterThanChance:
       return format(
           "the fit (misfit %.3g) predicts the data no better than chance: its skill is %.2g, not "

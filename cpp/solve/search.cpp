@@ -62,7 +62,12 @@ int Search::agreeing() const {
     if (&other == &best()) return true;
     if (!other.outcome.settled) return false;
     // Along a weak direction, one minimum can be wide.
-    return gain_over(other) < 1 || model_.distance(other.x, best().x) < kSameBasin;
+    if (gain_over(other) < 1) return true;
+    // Heavy noise splits one into several, about as far apart as the misfit is large.
+    const bool is_split = score(other) < kSameLevel * score(best());
+    const double radius =
+        std::clamp(is_split * kSplitting * best().misfit(), kSameBasin, kWidestBasin);
+    return model_.distance(other.x, best().x) < radius;
   });
 }
 

@@ -13,10 +13,11 @@ double allowance_for_few_residuals(const Census& census) {
   return std::max(1.0, std::pow(kRareError, -1 / census.spare()) / kSeveralTimes);
 }
 
-// From a distance relative to the fit to one relative to the truth, which is shorter than the fit
-// by the error's own share.
-double relative_to_truth(double error) {
-  return error < 1 ? std::min(1.0, error / std::sqrt(1 - square(error))) : 1;
+// From a distance relative to the fit to one relative to the truth. That is shorter than the fit by
+// the error's own share, and by more if the fit owes its length to noise along one weak direction.
+double relative_to_truth(double error, double weak_error) {
+  const double length = std::sqrt(std::max(0.0, 1 - square(error))) - kWeakErrors * weak_error;
+  return error < length ? error / length : 1;
 }
 
 // The error within the fit's own basin.
@@ -52,7 +53,8 @@ Solution gather(Estimator& model, const Search& search, std::optional<Stability>
   if (spread > std::max(kDistinctRival * local, std::sqrt(model.exact_misfit(fit)))) {
     evidence.rival_distance = spread;
   }
-  evidence.error = relative_to_truth(evidence.rival_distance ? local : std::max(local, spread));
+  evidence.error = relative_to_truth(evidence.rival_distance ? local : std::max(local, spread),
+                                     stability->routine ? 0 : stability->error);
   return {fit, evidence};
 }
 
@@ -68,6 +70,10 @@ std::optional<Solution> settle_routinely(Estimator& model, const Search& search)
 
 bool looks_routine(Estimator& model, const Minimum& minimum) {
   const Census& census = minimum.census;
+  const bool is_small = model.monitor.passes() * model.work * kWantedRecurrences < kSpareBudget;
+  const bool is_comfortable =
+      census.noise(minimum.misfit()) < kComfortableShare * census.spurious_noise();
+  if (is_small && !is_comfortable && !model.has_one_basin()) return false;
   return minimum.outcome.settled && census.spare() >= kAmpleSpare &&
          (census.crowding() <= kAmpleCrowding || model.is_exact(minimum)) &&
          (model.has_one_basin() || rules_out_local_minima(model, minimum, 1)) &&

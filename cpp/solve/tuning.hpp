@@ -17,6 +17,8 @@ constexpr double kAmpleSpare = 40;
 constexpr double kAmpleCrowding = 0.45;
 // L-BFGS brings a perturbed fit back in 8 to 25 iterations under Gaussian measurements.
 constexpr Index kRoutineIterations = 30;
+// A small problem is searched anyway, if its noise is over this share of the spurious noise.
+constexpr double kComfortableShare = 0.4;
 
 // The search.
 
@@ -31,6 +33,10 @@ constexpr int kFewestStarts = 4;
 constexpr int kMostStarts = 32;
 // Minima within this relative distance count as one.
 constexpr double kSameBasin = 0.1;
+// So do those of about the same misfit within a multiple of it, as on a measured focal stack.
+constexpr double kSameLevel = 1.03;
+constexpr double kSplitting = 1.5;
+constexpr double kWidestBasin = 0.5;
 // A minimum that is less likely by this many deviations is no rival.
 constexpr double kDecisiveDeficit = 3;
 // A rival this many times farther than the local error is another answer, and no error bar can
@@ -40,7 +46,7 @@ constexpr double kDistinctRival = 30;
 constexpr int kRivalRounds = 3;
 
 // Budgets, in multiplications: about a second for a search, and 10 ms for what is merely prudent.
-constexpr double kSearchBudget = 1e10;
+constexpr double kSearchBudget = 6e9;
 constexpr double kSpareBudget = 2e8;
 constexpr double kWorkOfAnIteration = 3e4;  // what a pass costs beyond its products
 
@@ -69,6 +75,8 @@ constexpr double kRehearsalPatience = 0.05;
 // An error of `kSeveralTimes` the estimate should have a chance under `kRareError`.
 constexpr double kSeveralTimes = 4;
 constexpr double kRareError = 0.003;
+// The truth may lie this many errors back along the weakest direction. By the corpus.
+constexpr double kWeakErrors = 1.5;
 
 // Held-out skill.
 

@@ -126,12 +126,13 @@ bool fit_background(const Model& model, Signal& signal, bool is_searched) {
   if (signal.energy > 0) refine_background(model, signal);
   if (signal.energy > 0 && !signal.monitor.halted() && signal.residual < before.misfit()) {
     const Census census = signal.census(model);
-    const bool leaves_speckle = census.noise(signal.residual) < census.spurious_noise() &&
-                                !has_low_contrast(model, signal) &&
-                                !has_dominant_entries(model, signal, signal.x);
+    // Under a spike, an offset trades against the spike's height.
+    const bool is_spread = !has_dominant_entries(model, signal, signal.x);
+    const bool leaves_speckle = is_spread && !has_low_contrast(model, signal) &&
+                                census.noise(signal.residual) < census.spurious_noise();
     const double ratio = typical_misfit(model, signal) / misfit_before;
     if (leaves_speckle && ratio < kWorthwhile) return true;
-    if (is_searched && ratio < kDecisiveNoiseRatio) return true;
+    if (is_searched && is_spread && ratio < kDecisiveNoiseRatio) return true;
   }
   signal.set_background(model, 0);
   signal.restore(before);

@@ -151,8 +151,8 @@ Signals descend_one_round(const Model& model, const Signals& signals, const Stag
     signal.settled = courses[k].outcome.settled;
     if (finished[k] || signal.residual <= courses[k].descent.goal.residual) continue;
     // An unscaled descent also settles where a weak vector has merely stopped moving.
-    const bool stalled = model.prior.rank > 1 && !losses[k].has_weak_vector() &&
-                         SignalLoss(model, signal, stage).has_weak_vector();
+    const bool stalled =
+        !stage.unconstrained && !losses[k].has_weak_vector() && has_weak_vector(model, signal);
     if (!signal.settled || stalled) again.push_back(&signal);
   }
   return again;
@@ -208,6 +208,10 @@ void measure(const Model& model, const Signals& signals) {
     sharpen_together(rough);
     pending = std::move(rough);
   }
+}
+
+bool has_weak_vector(const Model& model, Signal& signal) {
+  return model.prior.rank > 1 && SignalLoss(model, signal, {}).has_weak_vector();
 }
 
 void descend(const Model& model, const Signals& signals, const Stage& stage) {

@@ -18,6 +18,9 @@ void sharpen_together(const Signals& signals);
 // Sets `fitted` and `residual` from x.
 void measure(const Model& model, const Signals& signals);
 
+// Whether x is several vectors, of which one holds little of the energy.
+bool has_weak_vector(const Model& model, Signal& signal);
+
 // A loss, and how far to descend on it.
 struct Stage {
   LossKind kind = LossKind::kAmplitude;

@@ -1,5 +1,6 @@
 #include "problems/phase/estimator.hpp"
 
+#include "operators/masks.hpp"
 #include "problems/phase/finish.hpp"
 #include "problems/phase/global_search.hpp"
 #include "problems/phase/kaczmarz.hpp"
@@ -84,11 +85,13 @@ std::vector<StartRule> PhaseEstimator::starts() {
 
   constexpr int kAny = StartRule::kAnyNumber;
   const bool free = !model.constrained();
+  const bool may_be_spike = has_low_contrast(model, signal) ||
+                            (signal.x.size() && has_dominant_entries(model, signal, signal.x));
   const bool is_hologram = is_near_plane_wave(model, signal);
   return {{"plane wave", is_hologram, 1, from(at_plane_wave)},
           {"spectral", free, 2, from(spectrally)},
           {"sparse", model.prior.sparsity > 0, kAny, from(sparsely)},
-          {"spike", free && has_low_contrast(model, signal), 2, from(at_spike)},
+          {"spike", free && may_be_spike, 2, from(at_spike)},
           {"plane wave", free && !is_hologram && model.prior.rank == 1, 1, from(at_plane_wave)},
           {"global", free && signal.is_scarce(model), kAny, from(globally)},
           {"random", model.prior.sparsity == 0 || model.plain.isometric, kAny, from(at_random)}};
@@ -133,6 +136,8 @@ void PhaseEstimator::adopt(const Minimum& minimum) {
 
 bool PhaseEstimator::is_typical(const Minimum& minimum) {
   if (has_dominant_entries(model_, signal_, minimum.x)) return false;
+  // One pattern has a twin image, and shallow minima that mix the two.
+  if (const Masks* masks = masks_of(model_.op); masks && masks->count == 1) return false;
   return is_exact(minimum) ||
          (!has_low_contrast(model_, signal_) && dominant_rows(model_, signal_).empty());
 }
@@ -160,17 +165,6 @@ Vector PhaseEstimator::perturbed(const Vector& x, double size) {
   return signal_.x;
 }
 
-Vector PhaseEstimator::baseline() {
-  Vector sizes(signal_.rows);
-  double product = 0;
-  double energy = 0;
-  for (Index i = 0; i < signal_.rows; ++i) {
-    const double gain = signal_.geometry->row_gain(i);
-    sizes[i] = gain > 0 ? 1 / gain : 0;
-    product += signal_.weight_of(i) * sizes[i] * signal_.amplitude[i];
-    energy += signal_.weight_of(i) * square(sizes[i]);
-  }
-  return sizes * (energy > 0 ? product / energy : 0);
-}
+Vector PhaseEstimator::baseline() { return row_levels(model_, signal_); }
 
 }  // namespace ff

@@ -89,6 +89,16 @@ void repair_signs(const Model& model, Signal& signal) {
   measure(model, {&signal});
 }
 
+// A weak vector is seen mostly where the strong ones are dim, and on amplitudes each such row is a
+// barrier. Intensities have none.
+void free_weak_vectors(const Model& model, Signal& signal, Index iterations) {
+  const Minimum before = signal.minimum(model);
+  descend(model, {&signal}, {.kind = LossKind::kIntensity});
+  descend(model, {&signal}, {.effort = {.iterations = iterations}});
+  if (signal.residual > before.misfit() && !signal.monitor.halted()) signal.restore(before);
+  measure(model, {&signal});
+}
+
 }  // namespace
 
 void smooth(const Model& model, const Signals& signals, bool unconstrained) {
@@ -115,6 +125,10 @@ void descend_and_finish(const Model& model, const Signals& signals) {
 }
 
 void finish(const Model& model, const Signals& signals, Index iterations) {
+  const auto may_be_held = [&](Signal& signal) {
+    return !signal.is_exact(model) && has_weak_vector(model, signal);
+  };
+  for (Signal* signal : select(signals, may_be_held)) free_weak_vectors(model, *signal, iterations);
   if (model.request.noise == Noise::kAuto) reweight(model, signals);
   reject_outliers(model, signals, iterations);
   const auto may_hold_wrong_signs = [&](Signal& signal) {

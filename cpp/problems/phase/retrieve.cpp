@@ -45,7 +45,8 @@ void complete_evidence(const Model& model, Signal& signal, Solution& solution) {
   evidence.undetermined = unseen_entry(model, signal);
   if (evidence.undetermined || signal.census(model).spare() <= 0) return;
   const std::optional<Doubt> doubt = judge(evidence);
-  for (const RivalFit& rival : fit_rival_models(model, signal, doubt.has_value())) {
+  evidence.rival_model = other_centring(model, signal.x);
+  for (const RivalFit& rival : fit_rival_models(model, signal)) {
     weigh_rival_model(solution.minimum, rival, evidence);
   }
   if (!doubt || doubt->reason == Reason::kNotUnique) {

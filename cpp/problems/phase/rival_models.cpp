@@ -3,8 +3,7 @@
 #include <cmath>
 
 #include "operators/masks.hpp"
-#include "problems/phase/finish.hpp"
-#include "problems/phase/first_attempt.hpp"
+#include "problems/phase/descent.hpp"
 #include "problems/phase/speckle.hpp"
 #include "problems/phase/starts.hpp"
 #include "solve/eigenspace.hpp"
@@ -17,7 +16,7 @@ namespace {
 // A rival needs only to show whether it is far better, from a start that is near.
 constexpr double kRivalPatience = 0.02;
 constexpr Index kRivalIterations = 150;
-// Amplitudes for intensities leave a misfit of about 0.2, and centred frames for plain 0.3 or more.
+// Amplitudes for intensities leave a misfit of about 0.2.
 constexpr double kPoorMisfit = 0.05;
 // With more unknowns for each row than this, a wider model can fit anything.
 constexpr double kMostRivalCrowding = 0.8;
@@ -150,32 +149,40 @@ std::optional<RivalFit> without_prior(const Model& model, Signal& signal) {
   return trial.result(Reason::kWrongPrior, model.distance(trial.signal.x, signal.x));
 }
 
-std::optional<RivalFit> with_other_centring(const Model& model, Signal& signal) {
-  const Masks* masks = masks_of(model.op);
-  if (!masks || masks->optics.near_field() || signal.residual < kPoorMisfit) return std::nullopt;
-  Masks other = *masks;
-  other.centered = !other.centered;
-  const std::unique_ptr<Operator> op = make_masks(other, Preparation::kCompact);
-  const Model recentred(*op, model.request, model.prior);
-  Trial trial(recentred, signal, signal.amplitude.copy(), signal.observed.copy());
-  trial.signal.geometry = &recentred.plain;
-  make_first_attempt(recentred, {&trial.signal});
-  return trial.result(other.centered ? Reason::kCentered : Reason::kNotCentered, 0);
-}
-
 }  // namespace
 
-std::vector<RivalFit> fit_rival_models(const Model& model, Signal& signal, bool is_doubted) {
+std::vector<RivalFit> fit_rival_models(const Model& model, Signal& signal) {
   std::vector<RivalFit> rivals;
   if (signal.is_exact(model) || signal.census(model).crowding() > kAmpleCrowding) return rivals;
   for (const auto fit : {with_other_power, with_one_more_vector, without_prior}) {
     if (const std::optional<RivalFit> rival = fit(model, signal)) rivals.push_back(*rival);
   }
-  // This one takes a whole solve.
-  if (const auto rival = is_doubted ? with_other_centring(model, signal) : std::nullopt) {
-    rivals.push_back(*rival);
-  }
   return rivals;
+}
+
+std::optional<RivalModel> other_centring(const Model& model, const Vector& x) {
+  constexpr Index kFewestPairs = 32;  // Fewer random entries may alternate by chance.
+  constexpr Index kEnoughPairs = 4096;
+  const Masks* masks = masks_of(model.op);
+  if (!masks || masks->optics.near_field()) return std::nullopt;
+  const auto entries = as_matrix<Complex>(x.data(), model.op.cols, 1).col(0);
+  const Index step = sampling_step(model.op.cols, kEnoughPairs);
+  double differences = 0;
+  double sums = 0;  // the differences of the signal without the alternation
+  Index pairs = 0;
+  Index stride = model.op.cols;
+  for (const Index side : masks->shape) {
+    stride /= side;
+    for (Index j = 0; j < model.op.cols; j += step) {
+      if (j / stride % side == side - 1) continue;
+      differences += std::norm(entries[j] - entries[j + stride]);
+      sums += std::norm(entries[j] + entries[j + stride]);
+      pairs += entries[j] != 0.0;
+    }
+  }
+  if (pairs < kFewestPairs || !(sums < differences)) return std::nullopt;
+  return RivalModel{masks->centered ? Reason::kNotCentered : Reason::kCentered,
+                    std::sqrt(sums / differences)};
 }
 
 }  // namespace ff

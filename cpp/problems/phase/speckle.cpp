@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "operators/masks.hpp"
+
 namespace ff {
 namespace {
 
@@ -55,6 +57,24 @@ std::vector<Index> dominant_rows(const Model& model, const Signal& signal) {
     if (power(i) > limit) rows.push_back(i);
   }
   return rows;
+}
+
+Vector row_levels(const Model& model, const Signal& signal) {
+  const Masks* masks = masks_of(model.op);
+  const Index frame = masks ? masks->optics.pixels() : signal.rows;
+  Vector levels(signal.rows);
+  for (Index first = 0; first < signal.rows; first += frame) {
+    double product = 0;
+    double energy = 0;
+    for (Index i = first; i < first + frame; ++i) {
+      const double gain = signal.geometry->row_gain(i);
+      levels[i] = gain > 0 ? 1 / gain : 0;
+      product += signal.weight_of(i) * levels[i] * signal.amplitude[i];
+      energy += signal.weight_of(i) * square(levels[i]);
+    }
+    levels.segment(first, frame) *= energy > 0 ? product / energy : 0;
+  }
+  return levels;
 }
 
 double flatness(const Signal& signal, const double* amplitude) {

@@ -13,6 +13,9 @@ double whitened_norm(const Signal& signal);
 // start. Empty if not.
 std::vector<Index> dominant_rows(const Model& model, const Signal& signal);
 
+// The amplitude to expect of each row from its norm, or under masks from its frame, alone.
+Vector row_levels(const Model& model, const Signal& signal);
+
 // The mean amplitude squared, over the mean intensity: 2 / pi for real speckle, pi / 4 for complex.
 double flatness(const Signal& signal, const double* amplitude);
 

@@ -193,11 +193,12 @@ void start_at_spike(const Model& model, Signal& signal, bool runner_up) {
   constexpr Index kSteps = 40;
   constexpr double kLargestDeviation = 2;  // bounds the pull of outliers
   constexpr double kSpikeOverRest = 5;
-  const double mean = square(signal.typical());
-  Vector weights(signal.rows);
-  for (Index i = 0; i < signal.rows; ++i)
-    weights[i] =
-        signal.weight_of(i) * std::min(square(signal.amplitude[i]) / mean - 1, kLargestDeviation);
+  Vector weights = row_levels(model, signal);
+  for (Index i = 0; i < signal.rows; ++i) {
+    const double deviation = weights[i] > 0 ? square(signal.amplitude[i] / weights[i]) - 1 : 0;
+    weights[i] = signal.weight_of(i) * std::min(deviation, kLargestDeviation);
+  }
+  weights.array() -= weights.mean();
   // The expected matrix is x x^H less its diagonal, so its eigenvector is half spike and half rest.
   Monitor side = signal.monitor.aside(kSteps);
   Vector x = leading_eigenspace(model.op, weights.data(), 1, model.prior.free, 0, side,

@@ -70,6 +70,7 @@ class Sensing final : public Estimator, Problem {
 
   bool precondition() override {
     map_.whiten(random.fork());
+    preconditioned_ = true;
     return true;
   }
 
@@ -126,26 +127,25 @@ class Sensing final : public Estimator, Problem {
     return {join(factors, request_.psd), {{loss, misfit.residual}, !monitor.halted()}, census({})};
   }
 
-  // The fit with one more component, if what is left of the data shows one.
-  std::optional<RivalFit> higher_rank(const Minimum& fit) {
-    if (is_exact(fit) || shape_.rank >= std::min(shape_.rows, shape_.cols)) return std::nullopt;
-    const Dense left_over = back_project(targets_.values - predict(fit.x));
-    const Factors top = leading_factors(left_over, 1, kRoughStart);
-    const double edge =
-        left_over.norm() * (1 / std::sqrt(shape_.rows) + 1 / std::sqrt(shape_.cols));
-    if (top.left.squaredNorm() < std::min(kBeyondNoise * edge, left_over.norm() / kBeyondNoise)) {
-      return std::nullopt;
+  // A higher rank has fewer local minima, so its fit, cut back, may lead to a better one.
+  std::vector<Vector> rivals(const Vector& x) override {
+    std::optional<Wider> wider = widen(x);
+    if (!wider) return {};
+    if (request_.psd) {
+      wider->factors.make_positive(shape_.rank);
+    } else {
+      wider->factors.balance(shape_.rank);
     }
-    Factors both = unpack(fit.x);
-    both.pad_to(shape_.rank + 1);
-    both.left.tail(top.left.size()) = top.left;
-    both.right.tail(top.right.size()) = top.right;
-    Monitor side = monitor.aside(Effort().iterations);
-    Sensing wider(map_, layout_, both.rank, request_, targets_, side, random.fork());
-    const Minimum found = wider.minimize_from(join(both, request_.psd));
+    wider->factors.pad_to(shape_.rank);
+    return {join(wider->factors, request_.psd)};
+  }
+
+  std::optional<RivalFit> higher_rank(const Minimum& fit) {
+    const std::optional<Wider> wider = is_exact(fit) ? std::nullopt : widen(fit.x);
+    if (!wider) return std::nullopt;
     const Vector own = product(fit.x);
-    return RivalFit{Reason::kHigherRank, found.census, found.misfit(),
-                    (wider.product(found.x) - own).norm() / own.norm()};
+    return RivalFit{Reason::kHigherRank, wider->census, wider->misfit,
+                    (product(wider->factors) - own).norm() / own.norm()};
   }
 
   Factors answer(const Vector& x) const {
@@ -153,6 +153,32 @@ class Sensing final : public Estimator, Problem {
   }
 
  private:
+  struct Wider {
+    Factors factors;
+    Census census;
+    double misfit;
+  };
+
+  // The fit with one more component, if what is left of the data shows one.
+  std::optional<Wider> widen(const Vector& x) {
+    if (shape_.rank >= std::min(shape_.rows, shape_.cols)) return std::nullopt;
+    const Vector residuals = targets_.values - predict(x);
+    if (targets_.relative(residuals.squaredNorm()) < kPredictionMisfit) return std::nullopt;
+    const Dense left_over = back_project(residuals);
+    const Factors top = leading_factors(left_over, 1, kRoughStart);
+    const double edge = 1 / std::sqrt(shape_.rows) + 1 / std::sqrt(shape_.cols);
+    const double by_noise = std::min(kBeyondNoise * edge, 1 / kBeyondNoise) * left_over.norm();
+    if (!preconditioned_ && top.left.squaredNorm() < by_noise) return std::nullopt;
+    Factors both = unpack(x);
+    both.pad_to(shape_.rank + 1);
+    both.left.tail(top.left.size()) = kJitter * top.left;
+    both.right.tail(top.right.size()) = kJitter * top.right;
+    Monitor side = monitor.aside(Effort().iterations);
+    Sensing wider(map_, layout_, both.rank, request_, targets_, side, random.fork());
+    const Minimum found = wider.minimize_from(join(both, request_.psd));
+    return Wider{wider.unpack(found.x), found.census, found.misfit()};
+  }
+
   Value evaluate(const Vector& x, Vector& gradient) override {
     Factors slopes = shape_;
     const Value value = term(unpack(x), slopes);
@@ -282,6 +308,7 @@ class Sensing final : public Estimator, Problem {
   const Targets targets_;
   Factors shape_;
   Vector stretch_;
+  bool preconditioned_ = false;
 };
 
 template <class Scalar>

@@ -160,7 +160,7 @@ def report_fields(report: _core.Report) -> dict[str, Any]:
 
 
 def signal_fit(
-    result: _core.SignalResult, data_shape: tuple[int, ...], **signals: Array
+    result: _core.SignalResult, data_shape: tuple[int, ...], **signals: Any
 ) -> SignalFit:
     rejected = np.zeros(data_shape, bool)
     if len(places := result.rejected):

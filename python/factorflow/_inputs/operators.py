@@ -38,9 +38,7 @@ def dense(name: str, array: Array) -> Operand:
     checks.dimensions(name, array.shape, 2)
     array = checks.readable(name, array)
     core = _core.dense(array, may_copy=_room_for_a_copy(array))
-    return Operand(
-        core, array.shape[:1], array.shape[1:], checks.computed_dtype(array.dtype)
-    )
+    return Operand(core, array.shape[:1], array.shape[1:], checks.computed_dtype(array.dtype))
 
 
 def _room_for_a_copy(array: Array) -> bool:

@@ -7,13 +7,15 @@ import numpy as np
 from .. import _core, methods
 from .._base import checks
 from .._base.checks import Array, Floats
-from .._base.controls import named_start
+from .._base.controls import Settings, named_start
 from .._fits.fit import report_fields
 from .._fits.matrix import MatrixFit
 from .._inputs.axes import Axes
+from .._inputs.operators import dense
 from ..methods import MethodLike
 
 MAX_RANK = 1000  # A line's covariance has rank^2 entries, and solving for it takes rank^3 steps.
+_RANK_OF_A_START = 20  # that is kept of a whole matrix given as init
 
 
 def descents(step: float) -> dict[type[methods.Method], dict[str, float]]:
@@ -139,11 +141,13 @@ class Question:
         return parts
 
     def _factored(self, array: Array) -> tuple[Array, Array]:
-        from .approximation import low_rank_approximation
-
         matrix = checks.shaped("init", array, self.axes.shape).reshape(self.axes.matrix_shape)
-        fit = low_rank_approximation(matrix, self.rank or min(20, *matrix.shape), psd=self.psd)
-        return fit.left, fit.right
+        operand = dense("init", matrix)
+        rank = self.rank or min(_RANK_OF_A_START, *matrix.shape)
+        svd = Question(Axes(matrix.shape), operand.dtype, rank, "auto", {}, psd=self.psd)
+        factors = _core.approximate(operand.core, svd.request, Settings(sought=svd)).factors
+        pair = svd.named((factors.left, factors.right))
+        return pair["left"], pair["right"]
 
     def _matched(self, fit: MatrixFit, axis: int) -> tuple[Array, Array]:
         """An earlier fit's lines in the order of these labels; new ones start as average ones."""
