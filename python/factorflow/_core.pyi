@@ -35,6 +35,7 @@ __all__: list[str] = [
     "Operand",
     "Optics",
     "Outliers",
+    "PowerTransform",
     "Prior",
     "Reason",
     "Report",
@@ -52,15 +53,19 @@ __all__: list[str] = [
     "Status",
     "SweepResult",
     "TableModel",
+    "TensorAnswer",
     "approximate",
     "available_threads",
     "beliefs_around",
     "complete",
+    "complete_tensor",
     "deconvolve",
     "dense",
     "error_bars",
     "evident_bounds",
     "external",
+    "field_axes",
+    "field_variances",
     "fit_implicit",
     "fold_in",
     "fold_in_clicks",
@@ -68,6 +73,7 @@ __all__: list[str] = [
     "largest_eigenvalue",
     "load_kernels",
     "masked",
+    "outer_products_at",
     "physical_memory",
     "power_steps",
     "remote",
@@ -697,6 +703,50 @@ class NewUsers:
     @property
     def seen(self) -> ClickPattern: ...
 
+class PowerTransform:
+    def __init__(
+        self,
+        power: typing.SupportsFloat | typing.SupportsIndex,
+        unit: typing.SupportsFloat | typing.SupportsIndex,
+        shift: typing.SupportsFloat | typing.SupportsIndex,
+        nonnegative: bool,
+    ) -> None: ...
+    def inverse(
+        self, modelled: typing.Annotated[numpy.typing.ArrayLike, numpy.float64]
+    ) -> numpy.typing.NDArray[numpy.float64]: ...
+    @property
+    def nonnegative(self) -> bool: ...
+    @property
+    def power(self) -> float: ...
+    @property
+    def shift(self) -> float: ...
+    @property
+    def unit(self) -> float: ...
+
+class TensorAnswer:
+    @property
+    def axis_covariances(self) -> list[numpy.typing.NDArray[numpy.float64]]: ...
+    @property
+    def covariances(self) -> numpy.typing.NDArray[numpy.float64] | None: ...
+    @property
+    def dense(self) -> numpy.typing.NDArray[numpy.float64] | None: ...
+    @property
+    def factors(self) -> numpy.typing.NDArray[numpy.float64] | None: ...
+    @property
+    def held_out_cells(self) -> numpy.typing.NDArray[numpy.int64]: ...
+    @property
+    def held_out_errors(self) -> numpy.typing.NDArray[numpy.float64]: ...
+    @property
+    def held_out_variances(self) -> numpy.typing.NDArray[numpy.float64]: ...
+    @property
+    def noise(self) -> float: ...
+    @property
+    def noise_std(self) -> float: ...
+    @property
+    def report(self) -> Report: ...
+    @property
+    def transform(self) -> PowerTransform: ...
+
 def approximate(operand: Operand, request: MatrixRequest, settings: Settings) -> MatrixResult: ...
 def available_threads() -> int: ...
 def beliefs_around(
@@ -708,6 +758,14 @@ def beliefs_around(
 def complete(
     observations: Observations, request: MatrixRequest, settings: Settings
 ) -> Completed: ...
+def complete_tensor(
+    shape: collections.abc.Sequence[typing.SupportsInt | typing.SupportsIndex],
+    indices: typing.Annotated[numpy.typing.ArrayLike, numpy.int64],
+    values: typing.Annotated[numpy.typing.ArrayLike, numpy.float64],
+    is_single: bool,
+    rank: typing.SupportsInt | typing.SupportsIndex | None,
+    settings: Settings,
+) -> TensorAnswer: ...
 def deconvolve(
     a: Operand,
     b: Operand,
@@ -743,6 +801,16 @@ def external(
     single: bool,
     multiply: collections.abc.Callable,
 ) -> Operand: ...
+def field_axes(
+    shape: collections.abc.Sequence[typing.SupportsInt | typing.SupportsIndex],
+) -> list[int]: ...
+def field_variances(
+    shape: collections.abc.Sequence[typing.SupportsInt | typing.SupportsIndex],
+    seen: typing.Annotated[numpy.typing.ArrayLike, numpy.int64],
+    covariances: collections.abc.Sequence[typing.Annotated[numpy.typing.ArrayLike, numpy.float64]],
+    noise: typing.SupportsFloat | typing.SupportsIndex,
+    settings: Settings,
+) -> numpy.typing.NDArray[numpy.float64]: ...
 def fit_implicit(
     clicks: Observations,
     rank: typing.SupportsInt | typing.SupportsIndex | None,
@@ -782,6 +850,13 @@ def masked(
     masks: numpy.ndarray | None,
     centered: bool,
 ) -> Operand: ...
+def outer_products_at(
+    shape: collections.abc.Sequence[typing.SupportsInt | typing.SupportsIndex],
+    indices: typing.Annotated[numpy.typing.ArrayLike, numpy.int64],
+    factors: typing.Annotated[numpy.typing.ArrayLike, numpy.float64],
+    covariances: typing.Annotated[numpy.typing.ArrayLike, numpy.float64] | None,
+    settings: Settings,
+) -> numpy.typing.NDArray[numpy.float64]: ...
 def physical_memory() -> int: ...
 def power_steps(
     operand: Operand,

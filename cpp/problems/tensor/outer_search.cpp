@@ -41,7 +41,7 @@ constexpr double kExactSlack = 100;
 
 // A gain is the logarithm of the factor by which the held-out squared error falls. Doubling the
 // rank gains 0.7 or more if exact components decay as fast as 1 / k, and ever more if they do not
-// decay. The traffic tensors, photographs and videos that were tried gained less, and ever less.
+// decay. The traffic tensors, photographs and videos that were tried gained less.
 constexpr double kLeastGain = 0.02, kPromisingGain = 0.6, kRisingGain = 1.5;
 
 // Attempts in a row that may fail. With few entries for each unknown, starts often miss.

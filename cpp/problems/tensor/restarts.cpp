@@ -7,7 +7,9 @@
 namespace ff {
 namespace {
 
-// In the corpus, wrong minima came with fewer entries for each unknown, or a higher `bottleneck`.
+// Entries for each unknown, and the `bottleneck`, at which one start is trusted. Scattered entries,
+// c in each slice, have a bottleneck near 2 / sqrt(c); two panels have one near 1. The tensor
+// families of the corpus test both numbers.
 constexpr double kSafeOversampling = 6, kSafeBottleneck = 0.6;
 
 // Two panels may be joined with either sign, so a few starts often agree by chance. The search ends
