@@ -8,6 +8,7 @@ nav:
   - index.md
   - Guides:
       - phase-retrieval.md
+      - ptychography.md
       - matrix-completion.md
       - tables.md
       - implicit-feedback.md

@@ -15,6 +15,7 @@ os.environ.pop("OPENBLAS_L2_SIZE", None)
 
 import cases_clicks
 import cases_gaps as gaps
+import cases_imaging as imaging
 import cases_matrices as matrices
 import cases_separation as separation
 import cases_signals as signals
@@ -33,6 +34,7 @@ GROUPS = {
         signals.batch,
         signals.phase_methods,
         signals.models,
+        imaging.ptychography,
         matrices.matrix_kernels,
         matrices.completion,
         gaps.bands,
@@ -51,6 +53,7 @@ SOLVES = (
     "masks",
     "batch",
     "models",
+    "ptychography",
     "completion",
     "ratings",
     "tables",
@@ -107,7 +110,9 @@ def main() -> None:
     if args.chart:
         draw_chart([row for name in SOLVES for row in results.get(name, [])], args.chart)
     for measurement in (
-        (*large.MEASUREMENTS, gaps.completion_growth) if "large" in args.groups else ()
+        (*large.MEASUREMENTS, *imaging.MEASUREMENTS, gaps.completion_growth)
+        if "large" in args.groups
+        else ()
     ):
         print(*measurement(), sep="\n", flush=True)
 

@@ -58,7 +58,13 @@ def sensing():
     return ff.matrix_sensing(A, np.tensordot(A, U @ V.T), 1)
 
 
+def ptychography():
+    scan = ff.synthetic.ptychography(20, 16)
+    return ff.ptychography(scan.positions, intensity=scan.intensity)
+
+
 MAKERS = {
+    "ptychography": ptychography,
     "phase": lambda: phase(ff.phase_retrieval),
     "batch": lambda: phase(ff.phase_retrieval_batch, lambda y: np.stack([y, 4 * y])),
     "deconvolution": deconvolution,

@@ -80,6 +80,7 @@ def run(tmp_path, monkeypatch, capsys):
         ("clicks", r"3\d% of the first ten"),
         ("inpainting", r"PSNR (2[5-9]|3\d)"),
         ("photograph", r"converged .* error \d\.\de-1\d"),
+        ("ptychography", r"converged .* 2 modes"),
         ("ratings", r"RMSE 0\.86"),
         ("tracks", r"converged(.|\n)* right to [01]\.\d pixels"),
         ("transmission_matrix", "400 of 400 converged"),

@@ -12,6 +12,7 @@ void bind_all(pybind11::module_& module) {
   FF_BIND(operands);
   FF_BIND(fourier);
   FF_BIND(optics);
+  FF_BIND(ptychography);
   FF_BIND(sweeps);
   FF_BIND(phase);
   FF_BIND(models);

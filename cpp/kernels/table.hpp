@@ -10,6 +10,7 @@
 #include "kernels/outer_products.hpp"
 #include "kernels/padded_product.hpp"
 #include "kernels/sampled.hpp"
+#include "kernels/scan.hpp"
 #include "kernels/storage.hpp"
 
 namespace ff {
@@ -74,6 +75,7 @@ struct PrecisionKernels {
   // out += step * scale * sum(sums) / (sum(powers) + damping); all but `sums` may be null.
   void (*gather)(Bundle<const T> sums, const T* powers, const double* damping, const double* scale,
                  double step, double* out, Index size);
+  imaging::ScanKernels<T> scan;
 
   // out[k] = u[rows[k]] . conj(v[cols[k]]), for rows that are not padded. Returns `count`, or the
   // first k that is out of range.
@@ -108,6 +110,7 @@ struct ColumnPairs;
 struct Kernels {
   PrecisionKernels<float> single;
   PrecisionKernels<double> twice;
+  imaging::TurnKernels turn;
 
   // Measures rows and, unless `compact` is null, writes each as padded 16-bit multiples of
   // peak / kCompactPeak. The energy of a row that is not finite is NaN.
@@ -160,6 +163,7 @@ struct Kernels {
 void add_loss_kernels(Kernels&);
 void add_dense_kernels(Kernels&);
 void add_diffraction_kernels(Kernels&);
+void add_scan_kernels(Kernels&);
 void add_sparse_kernels(Kernels&);
 void add_algebra_kernels(Kernels&);
 void add_regression_kernels(Kernels&);

@@ -57,14 +57,15 @@ Windowed<T>::Windowed(const Optics& optics, const Shape& window)
     : window_(window),
       detector_(optics.detector),
       fourier_(sizeof(T) == 4 ? optics.single : optics.twice),
-      wave_size_(2 * detector_[0] * detector_[1] * fourier_.pitch) {
+      wave_size_(2 * round_up(detector_[0] * detector_[1] * fourier_.pitch, kPadding)) {
   if (!optics.near_field()) return;
   transfers_ = Buffer<T>(optics.distances * wave_size_, 0);
   const double scale = 1 / std::sqrt(optics.pixels());
   const Index width = 2 * detector_[2];
   const double* source = reinterpret_cast<const double*>(optics.transfer);
-  for (Index line = 0; line < optics.distances * detector_[0] * detector_[1]; ++line) {
-    T* target = transfers_.data() + 2 * line * fourier_.pitch;
+  const Index lines = detector_[0] * detector_[1];
+  for (Index line = 0; line < optics.distances * lines; ++line) {
+    T* target = transfers_.data() + line / lines * wave_size_ + 2 * (line % lines) * fourier_.pitch;
     for (Index j = 0; j < width; ++j) target[j] = T(scale * source[line * width + j]);
   }
 }
@@ -97,22 +98,26 @@ void Windowed<T>::collect(Patch<const W> window, double gain, const T* near,
 }
 
 template <class T>
-void Windowed<T>::propagate(const T* transfer, T* near, T* far) const {
-  fourier_.forward(near, far);
+void Windowed<T>::propagate(const T* transfer, T* near, T* far, T* spectrum) const {
+  if (!spectrum) spectrum = far;
+  fourier_.forward(near, spectrum);
   if (!transfer) return;
-  modulate<T, T, T>(detector_, as_patch(const_cast<T*>(transfer)), 1, as_patch(far),
+  modulate<T, T, T>(detector_, as_patch(const_cast<T*>(transfer)), 1, as_patch(spectrum),
                     as_patch(near));
   fourier_.backward(near, far);
 }
 
 template <class T>
 void Windowed<T>::propagate_back(const T* transfer, T* far, T* near) const {
-  if (transfer) {
-    fourier_.forward(far, near);
-    demodulate<T, T>(detector_, as_patch(const_cast<T*>(transfer)), 1, as_patch(near),
-                     {.sum = as_patch(far), .fresh = true});
-  }
+  if (transfer) filter_back(transfer, far, near);
   fourier_.backward(far, near);
+}
+
+template <class T>
+void Windowed<T>::filter_back(const T* transfer, T* far, T* scratch) const {
+  fourier_.forward(far, scratch);
+  demodulate<T, T>(detector_, as_patch(const_cast<T*>(transfer)), 1, as_patch(scratch),
+                   {.sum = as_patch(far), .fresh = true});
 }
 
 template <class T>

@@ -80,7 +80,7 @@ class Windowed {
   Windowed(const Optics& optics, const Shape& window);
 
   const Fourier& fourier() const { return fourier_; }
-  // Real numbers in one wave, padding included.
+  // Real numbers in one wave, padding included: a whole number of pairs of vectors.
   Index wave_size() const { return wave_size_; }
   Patch<T> as_patch(T* wave) const;
   T* far(Waves<T>& waves, Index wave) const { return waves.far.data() + wave * wave_size_; }
@@ -95,8 +95,11 @@ class Windowed {
 
   // A unitary map times the root of the number of pixels, and its adjoint; both overwrite their
   // input. `transfer` is laid out as a wave, or null for the far field.
-  void propagate(const T* transfer, T* near, T* far) const;
+  // In the near field `spectrum`, if given, receives the transform of `near`.
+  void propagate(const T* transfer, T* near, T* far, T* spectrum = nullptr) const;
   void propagate_back(const T* transfer, T* far, T* near) const;
+  // All of `propagate_back` in the near field but its last transform, from `far` to `far`.
+  void filter_back(const T* transfer, T* far, T* scratch) const;
   // The optics' own transfer function for that distance, or null.
   const T* transfer(Index distance) const;
 

@@ -6,9 +6,8 @@ namespace ff {
 namespace {
 
 // A well-conditioned descent ends within `kShortRun` iterations, and gains nothing from more than
-// `kMemory` pairs. A longer one keeps them all, up to `kMostNumbers`, and so turns into full BFGS,
-// which ends in a multiple of the dimension whatever the conditioning.
-constexpr Index kMemory = 6;
+// the goal's few pairs. A longer one keeps them all, up to `kMostNumbers`, and so turns into full
+// BFGS, which ends in a multiple of the dimension whatever the conditioning.
 constexpr Index kShortRun = 30;
 constexpr Index kMostNumbers = 1 << 17;
 constexpr Index kMostPairsPerUnknown = 2;
@@ -54,10 +53,10 @@ bool Lbfgs::tell(const Value& value) {
 void Lbfgs::remember() {
   const Index size = x_.size();
   const Index most = iterations_ < kShortRun
-                         ? kMemory
+                         ? goal_.memory
                          : std::min(kMostPairsPerUnknown * size, kMostNumbers / size);
   Pair pair;
-  if (std::ssize(pairs_) >= std::max(kMemory, most)) {
+  if (std::ssize(pairs_) >= std::max(goal_.memory, most)) {
     pair = std::move(pairs_.front());
     pairs_.pop_front();
   }

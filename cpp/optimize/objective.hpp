@@ -25,6 +25,8 @@ struct Goal {
   double crowding = 0;
   double patience = 0.01;
   Index iterations = std::numeric_limits<Index>::max();
+  // Past steps that L-BFGS keeps. Each takes two vectors, and four passes over them an iteration.
+  Index memory = 6;
 };
 
 enum class Ending { kRunning, kExact, kSettled, kOutOfSteps };

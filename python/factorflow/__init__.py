@@ -6,6 +6,7 @@ from ._base.level import simd_level
 from ._fits.fit import BatchFit, ConvergenceWarning, Fit, SignalFit
 from ._fits.implicit import ImplicitFit
 from ._fits.matrix import MatrixFit
+from ._fits.ptychography import PtychographyFit
 from ._fits.robust import RobustFit
 from ._fits.storage import load
 from ._fits.tensor import TensorFit
@@ -21,6 +22,7 @@ from ._solvers.phase import (
     quadratic_sampling,
     spectral_estimate,
 )
+from ._solvers.ptychography import fourier_ptychography, ptychography
 from ._solvers.robust import robust_pca
 from ._solvers.sensing import matrix_sensing
 from ._solvers.single_index import single_index
@@ -39,11 +41,13 @@ __all__ = [
     "ImplicitFit",
     "Iterate",
     "MatrixFit",
+    "PtychographyFit",
     "RobustFit",
     "SignalFit",
     "TensorFit",
     "blind_deconvolution",
     "diagnostics",
+    "fourier_ptychography",
     "implicit_feedback",
     "kernels",
     "load",
@@ -53,6 +57,7 @@ __all__ = [
     "methods",
     "phase_retrieval",
     "phase_retrieval_batch",
+    "ptychography",
     "quadratic_sampling",
     "robust_pca",
     "simd_level",

@@ -13,6 +13,7 @@ __all__: list[str] = [
     "Beliefs",
     "Bounds",
     "Cells",
+    "ChunkPass",
     "ClickPattern",
     "Completed",
     "ErrorBars",
@@ -20,6 +21,7 @@ __all__: list[str] = [
     "Fences",
     "FoldedIn",
     "Fourier",
+    "FrameBlock",
     "ImplicitAnswer",
     "Likelihood",
     "Link",
@@ -37,12 +39,17 @@ __all__: list[str] = [
     "Outliers",
     "PowerTransform",
     "Prior",
+    "PtychographyRequest",
+    "PtychographyResult",
     "Reason",
     "Report",
     "ResidualQuery",
     "ResidualReply",
     "ResidualSource",
     "RobustResult",
+    "ScanGeometry",
+    "ScanTally",
+    "Scene",
     "SensingResult",
     "SetAside",
     "Settings",
@@ -51,6 +58,7 @@ __all__: list[str] = [
     "SplitBars",
     "Start",
     "Status",
+    "Stepping",
     "SweepResult",
     "TableModel",
     "TensorAnswer",
@@ -76,6 +84,7 @@ __all__: list[str] = [
     "outer_products_at",
     "physical_memory",
     "power_steps",
+    "predict_frames",
     "remote",
     "retrieve_phase",
     "row_norms",
@@ -86,10 +95,12 @@ __all__: list[str] = [
     "separate",
     "separate_new_rows",
     "single_index",
+    "solve_ptychography",
     "sparse",
     "spectral_estimate",
     "supported_levels",
     "sweep",
+    "sweep_chunk",
     "top",
     "truncated_gradient",
 ]
@@ -222,6 +233,130 @@ class Optics:
         double: Fourier | None,
         transfer: typing.Annotated[numpy.typing.ArrayLike, numpy.complex128] | None,
     ) -> None: ...
+
+class Stepping(enum.Enum):
+    NONE = ...
+    OUTWARD = ...
+    SHUFFLED = ...
+
+class FrameBlock:
+    def __init__(
+        self,
+        values: numpy.ndarray,
+        observed: typing.Annotated[numpy.typing.ArrayLike, numpy.bool] | None,
+    ) -> None: ...
+
+class Scene:
+    def __getstate__(
+        self,
+    ) -> tuple[
+        typing.Annotated[numpy.typing.NDArray[numpy.complex128], "[m, n]"],
+        typing.Annotated[numpy.typing.NDArray[numpy.int64], "[1, 2]"],
+        typing.Annotated[numpy.typing.NDArray[numpy.complex128], "[m, n]"],
+        typing.Annotated[numpy.typing.NDArray[numpy.int64], "[m, 2]"],
+        typing.Annotated[numpy.typing.NDArray[numpy.float64], "[m, 2]"],
+        typing.Annotated[numpy.typing.NDArray[numpy.float64], "[m, 1]"],
+        typing.Annotated[numpy.typing.NDArray[numpy.float64], "[m, n]"],
+    ]: ...
+    def __init__(
+        self,
+        object: typing.Annotated[numpy.typing.ArrayLike, numpy.complex128, "[m, n]"],
+        probe: typing.Annotated[numpy.typing.ArrayLike, numpy.complex128, "[m, n]"],
+        positions: typing.Annotated[numpy.typing.ArrayLike, numpy.float64, "[m, 2]"],
+        gain: typing.Annotated[numpy.typing.ArrayLike, numpy.float64, "[m, 1]"],
+        background: typing.Annotated[numpy.typing.ArrayLike, numpy.float64, "[m, n]"],
+    ) -> None: ...
+    def __setstate__(self, arg0: tuple) -> None: ...
+    @property
+    def amplitude_gain(self) -> typing.Annotated[numpy.typing.NDArray[numpy.float64], "[m, 1]"]: ...
+    @property
+    def haze(self) -> typing.Annotated[numpy.typing.NDArray[numpy.float64], "[m, n]"]: ...
+    @property
+    def object(self) -> typing.Annotated[numpy.typing.NDArray[numpy.complex128], "[m, n]"]: ...
+    @property
+    def origin(self) -> typing.Annotated[numpy.typing.NDArray[numpy.int64], "[1, 2]"]: ...
+    @property
+    def positions(self) -> typing.Annotated[numpy.typing.NDArray[numpy.float64], "[m, 2]"]: ...
+    @property
+    def probe(self) -> typing.Annotated[numpy.typing.NDArray[numpy.complex128], "[m, n]"]: ...
+
+class ChunkPass:
+    def __getstate__(
+        self,
+    ) -> tuple[
+        Scene,
+        typing.Annotated[numpy.typing.NDArray[numpy.uint8], "[m, n]"],
+        float,
+        typing.Annotated[numpy.typing.NDArray[numpy.int64], "[1, 2]"],
+        bool,
+        bool,
+        bool,
+        bool,
+        Stepping,
+        int,
+        bool,
+        float,
+        float,
+    ]: ...
+    def __setstate__(self, arg0: tuple) -> None: ...
+
+class ScanTally:
+    def __getstate__(
+        self,
+    ) -> tuple[
+        Scene,
+        typing.Annotated[numpy.typing.NDArray[numpy.float64], "[m, 1]"],
+        typing.Annotated[numpy.typing.NDArray[numpy.float64], "[m, 1]"],
+        typing.Annotated[numpy.typing.NDArray[numpy.float64], "[m, 1]"],
+        typing.Annotated[numpy.typing.NDArray[numpy.float64], "[m, 1]"],
+    ]: ...
+    def __setstate__(self, arg0: tuple) -> None: ...
+
+class ScanGeometry(enum.Enum):
+    FAR_FIELD = ...
+    FOURIER = ...
+    NEAR_FIELD = ...
+
+class PtychographyRequest:
+    def __init__(
+        self,
+        geometry: ScanGeometry,
+        positions: typing.Annotated[numpy.typing.ArrayLike, numpy.float64, "[m, 2]"],
+        valid: typing.Annotated[numpy.typing.ArrayLike, numpy.uint8, "[m, n]"],
+        probe: typing.Annotated[numpy.typing.ArrayLike, numpy.complex128, "[m, n]"],
+        object: typing.Annotated[numpy.typing.ArrayLike, numpy.complex128, "[m, n]"],
+        origin: typing.Annotated[numpy.typing.ArrayLike, numpy.int64, "[1, 2]"],
+        aperture: typing.Annotated[numpy.typing.ArrayLike, numpy.float32, "[m, n]"],
+        gain: typing.Annotated[numpy.typing.ArrayLike, numpy.float64, "[m, 1]"],
+        background: typing.Annotated[numpy.typing.ArrayLike, numpy.float64, "[m, n]"],
+        modes: typing.SupportsInt | typing.SupportsIndex,
+        fits_positions: bool | None,
+        fits_gains: bool | None,
+        fits_background: bool | None,
+    ) -> None: ...
+
+class PtychographyResult:
+    @property
+    def centered(self) -> bool: ...
+    @property
+    def error(self) -> float: ...
+    @property
+    def halves(
+        self,
+    ) -> tuple[
+        typing.Annotated[numpy.typing.NDArray[numpy.complex128], "[m, n]"],
+        typing.Annotated[numpy.typing.NDArray[numpy.complex128], "[m, n]"],
+    ]: ...
+    @property
+    def illumination(self) -> typing.Annotated[numpy.typing.NDArray[numpy.float32], "[m, n]"]: ...
+    @property
+    def nominal(self) -> typing.Annotated[numpy.typing.NDArray[numpy.float64], "[m, 2]"]: ...
+    @property
+    def report(self) -> Report: ...
+    @property
+    def scene(self) -> Scene: ...
+    @property
+    def valid(self) -> typing.Annotated[numpy.typing.NDArray[numpy.uint8], "[m, n]"]: ...
 
 class Loss:
     def __getstate__(
@@ -864,6 +999,9 @@ def power_steps(
     start: typing.Annotated[numpy.typing.ArrayLike, numpy.float64],
     settings: Settings,
 ) -> numpy.typing.NDArray[numpy.float64]: ...
+def predict_frames(
+    optics: Optics, scene: Scene, centered: bool, settings: Settings
+) -> numpy.typing.NDArray[numpy.float32]: ...
 def remote(
     *,
     heights: collections.abc.Sequence[typing.SupportsInt | typing.SupportsIndex],
@@ -935,6 +1073,14 @@ def single_index(
     init: typing.Annotated[numpy.typing.ArrayLike, numpy.float64] | None,
     settings: Settings,
 ) -> SignalResult: ...
+def solve_ptychography(
+    optics: Optics,
+    source: typing.Any,
+    batch: typing.SupportsInt | typing.SupportsIndex,
+    bounds: collections.abc.Sequence[typing.SupportsInt | typing.SupportsIndex],
+    request: PtychographyRequest,
+    settings: Settings,
+) -> PtychographyResult: ...
 def sparse(
     starts: typing.Annotated[numpy.typing.ArrayLike, numpy.int64],
     columns: typing.Annotated[numpy.typing.ArrayLike, numpy.int32],
@@ -960,6 +1106,9 @@ def sweep(
     gain: typing.SupportsFloat | typing.SupportsIndex = 1.0,
     adjoint: bool = True,
 ) -> SweepResult: ...
+def sweep_chunk(
+    optics: Optics, job: ChunkPass, block: FrameBlock, settings: Settings
+) -> ScanTally: ...
 def top(
     right: typing.Annotated[numpy.typing.ArrayLike, numpy.float64],
     queries: typing.Annotated[numpy.typing.ArrayLike, numpy.float64],

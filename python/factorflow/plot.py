@@ -1,7 +1,9 @@
 """Pictures of fits. Needs Matplotlib.
 
-Each function draws on `ax`, or a new figure, and returns it.
+Each function draws on `ax`, or a new figure, and returns it; `ptychography` fills a whole figure.
 """
+
+from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -10,14 +12,23 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import hsv_to_rgb
+from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from ._base import checks
 from ._base.checks import Array
 from ._fits.fit import Fit, SignalFit
 from ._fits.matrix import MatrixFit
+from ._fits.ptychography import PtychographyFit
 
-__all__ = ["completion", "complex_image", "convergence", "separation", "success_rate"]
+__all__ = [
+    "completion",
+    "complex_image",
+    "convergence",
+    "ptychography",
+    "separation",
+    "success_rate",
+]
 
 
 def _axes(ax: Axes | None) -> Axes:
@@ -59,6 +70,75 @@ def complex_image(x: SignalFit | ArrayLike, ax: Axes | None = None) -> Axes:
     )
     ax.set_axis_off()
     return ax
+
+
+def ptychography(fit: PtychographyFit, figure: Figure | None = None) -> Figure:
+    """The object's amplitude and phase, the probe's modes, and the corrections to the positions.
+
+    Parameters
+    ----------
+    fit : PtychographyFit
+        From `ptychography` or `fourier_ptychography`. Parts of the object that had next to no
+        light are left blank.
+    figure : matplotlib.figure.Figure, optional
+        Where to draw. By default, a new one.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> import factorflow as ff
+    >>> from factorflow import plot
+    >>> scan = ff.synthetic.ptychography(frames=100, side=32)
+    >>> figure = plot.ptychography(ff.ptychography(scan.positions, intensity=scan.intensity))
+    """
+    if not isinstance(fit, PtychographyFit):
+        raise TypeError(f"fit is of type {type(fit).__name__}; expected a PtychographyFit")
+    if figure is None:
+        figure = plt.figure(figsize=(10, 8), layout="constrained")
+    (amplitude, phase), (modes, moves) = figure.subplots(2, 2, height_ratios=[3, 2])
+    shown = np.ones(fit.object.shape, bool)
+    if not fit._is_fourier and fit.lit.any():
+        shown = fit.illumination > 0.2 * fit.illumination[fit.lit].min()
+    _show_lit(amplitude, abs(fit.object), shown, "amplitude", "gray")
+    _show_lit(phase, np.angle(fit.object), shown, "phase (radians)", "cividis")
+
+    powers = (abs(fit.probe.astype(complex)) ** 2).sum((1, 2))
+    complex_image(np.hstack([mode / (abs(mode).max() or 1) for mode in fit.probe]), modes)
+    shares = ", ".join(f"{power / (powers.sum() or 1):.0%}" for power in powers)
+    modes.set_title(f"{'pupil' if fit._is_fourier else 'probe'}: power of each mode {shares}")
+    _show_corrections(moves, fit)
+    figure.suptitle(
+        f"{fit.status}: misfit {fit.residual:.3g}, estimated error {fit.error_estimate:.2g}"
+    )
+    return figure
+
+
+def _show_lit(ax: Axes, values: Array, shown: Array, title: str, colours: str) -> None:
+    low, high = np.quantile(values[shown], [0.005, 0.995])
+    picture = ax.imshow(np.where(shown, values, np.nan), cmap=colours, vmin=low, vmax=high)
+    rows, cols = np.nonzero(shown)
+    ax.set(title=title, xlim=(cols.min(), cols.max() + 1), ylim=(rows.max() + 1, rows.min()))
+    ax.figure.colorbar(picture, ax=ax, shrink=0.8)
+
+
+def _show_corrections(ax: Axes, fit: PtychographyFit) -> None:
+    rows, cols = (fit.positions + np.array(fit.background.shape) // 2).T
+    kept = fit.gain > 0
+    ax.plot(cols[kept], rows[kept], ".", color="0.6", markersize=2)
+    ax.plot(cols[~kept], rows[~kept], "x", color="tab:red")
+    largest = np.hypot(*fit.corrections.T).max()
+    title = "positions, as given"
+    if largest > 1e-6:
+        step = np.ptp(fit.positions, axis=0).max() / np.sqrt(len(rows))
+        zoom = max(1, round(2 * step / largest))
+        down, across = zoom * fit.corrections.T
+        ax.quiver(cols, rows, across, down, angles="xy", scale_units="xy", scale=1, pivot="tip")
+        title = f"position corrections, drawn {zoom}x (largest {largest:.2g} pixels)"
+    ax.set(title=title, aspect="equal")
+    ax.invert_yaxis()
 
 
 def completion(M: Any, fit: MatrixFit, ax: Axes | None = None) -> Axes:

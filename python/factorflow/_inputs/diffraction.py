@@ -46,9 +46,7 @@ class Optical:
         return self._operand().forward(signal, Settings())
 
     def _optics(self) -> _core.Optics:
-        single = fourier.plans(self.detector_shape, True)
-        double = None if checks.is_single(self.dtype) else fourier.plans(self.detector_shape, False)
-        return _core.Optics(_in_three_axes(self.detector_shape), single, double, self.transfer)
+        return optics_of(self.detector_shape, self.transfer, not checks.is_single(self.dtype))
 
     def _operand(self) -> Operand:
         shape = _in_three_axes(self.signal_shape)
@@ -233,6 +231,12 @@ class _Adjoint:
     def __matmul__(self, u: ArrayLike) -> Array:
         fields = checks.shaped("u", checks.numbers("u", u), self.H.data_shape)
         return self.H._operand().adjoint(fields, Settings())
+
+
+def optics_of(shape: tuple[int, ...], transfer: Array | None, double: bool = True) -> _core.Optics:
+    """The far field, or the near field with those transfer functions."""
+    precise = fourier.plans(shape, False) if double else None
+    return _core.Optics(_in_three_axes(shape), fourier.plans(shape, True), precise, transfer)
 
 
 def _sides(shape: Any) -> tuple[int, ...]:

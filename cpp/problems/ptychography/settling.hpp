@@ -1,0 +1,30 @@
+// The stop rule. It watches the lit field, since the misfit reaches the noise long before the
+// object is right.
+#pragma once
+
+#include <deque>
+
+#include "operators/scene.hpp"
+
+namespace ff::imaging {
+
+class Settling {
+ public:
+  Settling(const LightMap& light, Index span);
+
+  // Told of each iterate, and the mean squared residual of a pixel. Returns whether the last `span`
+  // iterations together have moved the object by only a small part of its own noise, and the
+  // residuals have become that noise by ceasing to fall.
+  bool has_settled(const Image& object, double noise);
+
+ private:
+  // The mean square of what no factor and no phase ramp explains.
+  double change(const Eigen::ArrayXcd& then, const Eigen::ArrayXcd& now) const;
+
+  Index span_;
+  std::vector<Index> pixels_;
+  Eigen::ArrayXd weights_, rows_, cols_;                 // of those pixels
+  std::deque<std::pair<Eigen::ArrayXcd, double>> past_;  // their values, and the noise
+};
+
+}  // namespace ff::imaging
