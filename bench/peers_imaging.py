@@ -58,6 +58,7 @@ def cdtools(intensity: ndarray, positions: ndarray, probe: ndarray, passes: int)
         basis,
         torch.as_tensor(scaled(probe, intensity)[None]),
         torch.ones(*shape, dtype=torch.complex64),
+        background=torch.full(probe.shape, 1e-6),
     )
     for _ in model.Adam_optimize(passes, dataset, batch_size=16, lr=0.03, thread=False):
         pass
