@@ -31,23 +31,22 @@ Operand sparse(const Array<std::int64_t>& starts, const Array<std::int32_t>& col
           .owner = py::make_tuple(starts, columns, values)};
 }
 
-// Products by a Python callable: multiply(vectors, adjoint).
+// Products by a Python callable: multiply(vectors, out, adjoint).
 class External final : public SplitOperator {
  public:
   explicit External(py::handle multiply) : multiply_(multiply) {}
 
  protected:
-  Vector product(Vector in, bool adjoint) const override {
-    const Index size = adjoint ? in.size() / rows * cols : in.size() / cols * rows;
-    Vector out;
-    with_python([&] {
-      const py::object result = call_python(multiply_, to_array(std::move(in)), adjoint);
-      out = to_vector(expect_doubles(result, size, "the operator's product"));
-    });
-    return out;
+  void multiply(const Vectors& in, const Vectors& out, bool adjoint) const override {
+    with_python([&] { call_python(multiply_, view(in), view(out), adjoint); });
   }
 
  private:
+  static Doubles view(const Vectors& vectors) {
+    const py::capsule owner(new Vectors(vectors), [](void* p) { delete static_cast<Vectors*>(p); });
+    return Doubles(vectors->size(), vectors->data(), owner);
+  }
+
   py::handle multiply_;
 };
 

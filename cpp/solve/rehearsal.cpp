@@ -85,24 +85,33 @@ Stability perturb_and_refit(Estimator& model, const Minimum& fit, bool only_if_r
   return stability;
 }
 
-double bootstrap_error(Estimator& model, const Minimum& fit) {
+Uncertainty bootstrap_error(Estimator& model, const Minimum& fit, bool is_routine) {
   Monitor side = model.monitor.aside(kNoLimit);
   const Data data = model.data();
+  double squares = 0;
+  double stretches = 0;
   // A distance in many dimensions varies little from one draw to the next.
-  const int most = std::ceil(kBootstrapDimensions / std::min(fit.census.unknowns, kFewDimensions));
-  double sum = 0;
+  const auto most_draws = [&] {
+    const bool is_spread = is_routine && stretches * square(kFewDimensions) <= squares;
+    return int(std::ceil(kBootstrapDimensions /
+                         std::max(kFewDimensions, is_spread * fit.census.unknowns)));
+  };
   int draws = 0;
-  for (; may_repeat(model, side, draws, most); ++draws) {
+  for (; may_repeat(model, side, draws, most_draws()); ++draws) {
     Data reweighted = data;
     for (double& weight : reweighted.weights) {
       weight *= model.random.bits() & 1 ? 1 + kReweighting : 1 - kReweighting;
     }
     Vector x = fit.x;
     model.with_data(std::move(reweighted), side)->refit(x, {.patience = kRehearsalPatience});
-    sum += square(model.distance(x, fit.x) / kReweighting);
+    const double gap = model.distance(x, fit.x);
+    squares += square(gap);
+    // The same distance, relative to either end, gives the ratio of their lengths.
+    if (gap > 0) stretches += square(gap / model.distance(fit.x, x) - 1);
   }
   // The residuals are smaller than the noise, by what the fit has absorbed.
-  return fit.census.noise(std::sqrt(sum / draws));
+  const double scale = fit.census.noise(1) / kReweighting;
+  return {scale * std::sqrt(squares / draws), scale * std::sqrt(stretches / draws)};
 }
 
 std::optional<double> held_out_skill(Estimator& model, const Minimum& fit) {

@@ -57,18 +57,21 @@ bool Search::start_again() {
   return false;
 }
 
+bool Search::is_same_minimum(const Minimum& other) const {
+  if (&other == &best()) return true;
+  if (!other.outcome.settled) return false;
+  // Along a weak direction, one minimum can be wide.
+  if (gain_over(other) < 1) return true;
+  // Heavy noise splits one into several, about as far apart as the misfit is large.
+  const bool is_split = score(other) < kSameLevel * score(best());
+  const double radius =
+      std::clamp(is_split * kSplitting * best().misfit(), kSameBasin, kWidestBasin);
+  return model_.distance(other.x, best().x) < radius;
+}
+
 int Search::agreeing() const {
-  return std::count_if(minima_.begin(), minima_.begin() + starts_, [&](const Minimum& other) {
-    if (&other == &best()) return true;
-    if (!other.outcome.settled) return false;
-    // Along a weak direction, one minimum can be wide.
-    if (gain_over(other) < 1) return true;
-    // Heavy noise splits one into several, about as far apart as the misfit is large.
-    const bool is_split = score(other) < kSameLevel * score(best());
-    const double radius =
-        std::clamp(is_split * kSplitting * best().misfit(), kSameBasin, kWidestBasin);
-    return model_.distance(other.x, best().x) < radius;
-  });
+  return std::count_if(minima_.begin(), minima_.begin() + starts_,
+                       [&](const Minimum& other) { return is_same_minimum(other); });
 }
 
 Recurrence Search::recurrence() const {
@@ -88,7 +91,7 @@ bool Search::is_done() const {
   if (best().census.spare() <= 0 && model_.is_exact(best())) return true;
   const double spent = model_.monitor.passes() * (model_.work + kWorkOfAnIteration);
   if (starts_ >= kFewestStarts && spent > kSearchBudget) return true;
-  if (starts_ < kFewestStarts && !model_.is_exact(best())) return false;
+  if (starts_ < kFewestStarts && spent < kSearchBudget && !model_.is_exact(best())) return false;
   const Recurrence found = recurrence();
   // More starts than it takes to trust a minimum may turn up a better one, or a second exact one.
   const int wanted = spent < kSpareBudget ? kWantedRecurrences : found.needed;
@@ -109,11 +112,13 @@ void Search::try_rivals() {
 }
 
 double Search::spread() const {
+  // Minima whose agreement vouches for the best one count in full.
+  const bool rests_on_agreement = recurrence().needed > 1;
   double spread = 0;
   for (const Minimum& other : minima_) {
-    // The root of the likelihood ratio weighs a distance, as the ratio weighs its square.
-    const double weight = std::exp(-deficit(other));
-    if (&other == &best() || deficit(other) > kDecisiveDeficit) continue;
+    const bool vouches = rests_on_agreement && is_same_minimum(other);
+    if (&other == &best() || (!vouches && deficit(other) > kDecisiveDeficit)) continue;
+    const double weight = vouches ? 1 : std::exp(-deficit(other));
     spread = std::max(spread, weight * model_.distance(other.x, best().x));
   }
   return spread;

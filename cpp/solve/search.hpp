@@ -30,6 +30,7 @@ class Search {
   double deficit(const Minimum& other) const;
   double score(const Minimum& minimum) const;
   bool insert(Minimum minimum);
+  bool is_same_minimum(const Minimum& other) const;
   int agreeing() const;
 
   Estimator& model_;

@@ -13,20 +13,23 @@ double allowance_for_few_residuals(const Census& census) {
   return std::max(1.0, std::pow(kRareError, -1 / census.spare()) / kSeveralTimes);
 }
 
-// From a distance relative to the fit to one relative to the truth. That is shorter than the fit by
-// the error's own share, and by more if the fit owes its length to noise along one weak direction.
-double relative_to_truth(double error, double weak_error) {
-  const double length = std::sqrt(std::max(0.0, 1 - square(error))) - kWeakErrors * weak_error;
-  return error < length ? error / length : 1;
+// From an error relative to the fit to one relative to the truth. That is shorter than the fit by
+// the error's own share, and by more if the fit may owe its length to noise.
+double relative_to_truth(const Uncertainty& found) {
+  const double length =
+      std::sqrt(std::max(0.0, 1 - square(found.error))) - kLengthErrors * found.of_length;
+  return found.error < length ? found.error / length : 1;
 }
 
 // The error within the fit's own basin.
-double local_error(Estimator& model, const Minimum& fit, const Stability& stability) {
+Uncertainty local_error(Estimator& model, const Minimum& fit, const Stability& stability) {
   const std::optional<double> textbook = model.textbook_error(fit);
-  const double error = std::max(stability.error, textbook.value_or(0));
-  if (model.is_exact(fit)) return std::max(error, fit.census.error(fit.misfit()));
-  if (stability.routine && textbook) return error;
-  return std::max(error, bootstrap_error(model, fit)) * allowance_for_few_residuals(fit.census);
+  const double least = std::max(stability.error, textbook.value_or(0));
+  if (model.is_exact(fit)) return {std::max(least, fit.census.error(fit.misfit()))};
+  if (stability.routine && textbook && least < kSmallError) return {least};
+  const Uncertainty found = bootstrap_error(model, fit, stability.routine);
+  const double allowance = allowance_for_few_residuals(fit.census);
+  return {allowance * std::max(least, found.error), allowance * found.of_length};
 }
 
 // `stability` is given if the problem is routine.
@@ -48,13 +51,14 @@ Solution gather(Estimator& model, const Search& search, std::optional<Stability>
   if (!stability) stability = perturb_and_refit(model, fit, false);
   evidence.rival_distance = stability->rival_distance;
   if (evidence.rival_distance) return {fit, evidence};
-  const double local = local_error(model, fit, *stability);
+  Uncertainty found = local_error(model, fit, *stability);
   const double spread = search.spread();
-  if (spread > std::max(kDistinctRival * local, std::sqrt(model.exact_misfit(fit)))) {
+  if (spread > std::max(kDistinctRival * found.error, std::sqrt(model.exact_misfit(fit)))) {
     evidence.rival_distance = spread;
+  } else {
+    found.error = std::max(found.error, spread);
   }
-  evidence.error = relative_to_truth(evidence.rival_distance ? local : std::max(local, spread),
-                                     stability->routine ? 0 : stability->error);
+  evidence.error = relative_to_truth(found);
   return {fit, evidence};
 }
 

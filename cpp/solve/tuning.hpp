@@ -68,15 +68,18 @@ constexpr double kMostExtrapolation = 5;
 
 // Weights are 1 plus or minus this, which keeps every row and so the conditioning.
 constexpr double kReweighting = 0.5;
-// Draws times dimensions that give the error to about 12%. Noise may lie in a few of them only.
+// Draws times dimensions that give the error to about 12%. Unless the problem is routine, the
+// noise may lie in a few of them only.
 constexpr double kBootstrapDimensions = 32;
 constexpr double kFewDimensions = 4;
 constexpr double kRehearsalPatience = 0.05;
 // An error of `kSeveralTimes` the estimate should have a chance under `kRareError`.
 constexpr double kSeveralTimes = 4;
 constexpr double kRareError = 0.003;
-// The truth may lie this many errors back along the weakest direction. By the corpus.
-constexpr double kWeakErrors = 1.5;
+// The truth may be shorter than the fit by this many errors of its length. By the corpus.
+constexpr double kLengthErrors = 2.5;
+// Below this error that hardly matters, and a formula will do for a routine problem.
+constexpr double kSmallError = 0.15;
 
 // Held-out skill.
 

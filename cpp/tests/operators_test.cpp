@@ -118,10 +118,11 @@ class WholeProducts final : public SplitOperator {
   }
 
  private:
-  Vector product(Vector in, bool adjoint) const override {
+  void multiply(const Vectors& inputs, const Vectors& outputs, bool adjoint) const override {
+    const Vector& in = *inputs;
+    Vector& out = *outputs;
     const Index from = adjoint ? rows : cols, to = adjoint ? cols : rows;
     const Index count = in.size() / (from * parts());
-    Vector out(count * to * parts());
     for (Index k = 0; k < count; ++k) {
       for (Index i = 0; i < to; ++i) {
         Complex sum = 0;
@@ -134,7 +135,6 @@ class WholeProducts final : public SplitOperator {
         if (complex) out[(k * to + i) * 2 + 1] = sum.imag();
       }
     }
-    return out;
   }
 
   const Reference& matrix_;

@@ -119,12 +119,11 @@ Minimum PhaseEstimator::minimize_from(Vector start) {
 
 Stability PhaseEstimator::probe(const Minimum& fit) {
   if (model_.identifies_signals && signal_.mass >= kMostRows * signal_.rows) return {true};
-  if (model_.request.method.automatic() && kaczmarz_suits(model_, signal_) &&
-      returns_by_kaczmarz(model_, signal_)) {
-    return {true};
+  if (model_.request.method.automatic() && kaczmarz_suits(model_, signal_)) {
+    if (returns_by_kaczmarz(model_, signal_)) return {true};
+    // Where whitening is still to come, L-BFGS would only be slow too.
+    if (!signal_.is_whitened(model_)) return {};
   }
-  // Where whitening is still to come, L-BFGS would only be slow too.
-  if (!signal_.is_whitened(model_) && model_.request.method.automatic()) return {};
   return Estimator::probe(fit);
 }
 
@@ -137,7 +136,10 @@ void PhaseEstimator::adopt(const Minimum& minimum) {
 bool PhaseEstimator::is_typical(const Minimum& minimum) {
   if (has_dominant_entries(model_, signal_, minimum.x)) return false;
   // One pattern has a twin image, and shallow minima that mix the two.
-  if (const Masks* masks = masks_of(model_.op); masks && masks->count == 1) return false;
+  const Masks* masks = masks_of(model_.op);
+  if (masks && masks->count == 1) return false;
+  // The hologram of a weak object is nearly linear in it.
+  if (masks && masks->optics.near_field() && is_near_plane_wave(model_, signal_)) return true;
   return is_exact(minimum) ||
          (!has_low_contrast(model_, signal_) && dominant_rows(model_, signal_).empty());
 }

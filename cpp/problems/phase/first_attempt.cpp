@@ -31,7 +31,25 @@ void by_kaczmarz(const Model& model, const Signals& signals) {
   finish(model, select(signals, is_settled), kShortDescent);
 }
 
-void by_descent(const Model& model, const Signals& signals) {
+// Whitening takes dozens of products, which are dear where A is a function or lies on a cluster.
+void by_plain_descent(const Model& model, const Signals& signals) {
+  constexpr double kInBasin = 0.1;  // a misfit
+  Signals fresh;
+  for (Signal* signal : signals) {
+    set_aside_bright(model, *signal);
+    if (has_start(*signal)) continue;
+    start_at_random(model, *signal);
+    fresh.push_back(signal);
+  }
+  if (model.request.start == Start::kSpectral) start_spectrally(model, fresh);
+  const Effort effort{.iterations = kShortDescent};
+  descend(model, fresh, {.kind = LossKind::kSmoothAmplitude, .enough = kInBasin, .effort = effort});
+  descend(model, signals, {.effort = effort});
+  measure(model, signals);
+  finish(model, select(signals, [](Signal& signal) { return signal.settled; }), kShortDescent);
+}
+
+void by_whitened_descent(const Model& model, const Signals& signals) {
   constexpr double kLeastForSparseSpectral = 2;  // rows for each unknown
   Signals spectral;
   Signals fresh;
@@ -62,14 +80,18 @@ void by_descent(const Model& model, const Signals& signals) {
 
 void make_first_attempt(const Model& model, const Signals& signals) {
   Signals quick;
+  Signals plain;
   Signals others;
   for (Signal* signal : signals) {
-    const bool suits = !model.needs_whitening && kaczmarz_suits(model, *signal) &&
-                       !is_near_plane_wave(model, *signal);
-    (suits ? quick : others).push_back(signal);
+    if (model.needs_whitening || !is_ample(model, *signal) || is_near_plane_wave(model, *signal)) {
+      others.push_back(signal);
+    } else {
+      (kaczmarz_suits(model, *signal) ? quick : plain).push_back(signal);
+    }
   }
   by_kaczmarz(model, quick);
-  by_descent(model, others);
+  by_plain_descent(model, plain);
+  by_whitened_descent(model, others);
 }
 
 }  // namespace ff

@@ -126,11 +126,14 @@ bool run_passes(const Model& model, const Signals& signals,
 
 }  // namespace
 
-bool kaczmarz_suits(const Model& model, const Signal& signal) {
+bool is_ample(const Model& model, const Signal& signal) {
   const double least = model.width() == 1 ? kLeastOversamplingReal : kLeastOversamplingComplex;
   return !model.constrained() && signal.geometry == &model.plain &&
-         signal.oversampling(model) >= least &&
-         signal.refinement.current().subsets(1, 1).has_value();
+         signal.oversampling(model) >= least;
+}
+
+bool kaczmarz_suits(const Model& model, const Signal& signal) {
+  return is_ample(model, signal) && signal.refinement.current().subsets(1, 1).has_value();
 }
 
 void relax(const Model& model, const Signals& signals) { run_passes(model, signals, {}); }

@@ -7,7 +7,9 @@
 
 namespace ff {
 
-// Whether A offers the steps, and the data are ample enough for them.
+// Whether the data are enough for a random start, with no whitening and no constraint to mind.
+bool is_ample(const Model& model, const Signal& signal);
+// Whether they are, and A offers the steps.
 bool kaczmarz_suits(const Model& model, const Signal& signal);
 
 // `settled` tells whether a signal is expected to have reached its goal.

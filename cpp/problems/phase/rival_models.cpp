@@ -85,19 +85,26 @@ bool is_too_bright_where_dim(const Signal& signal) {
   return brighter > kClearMajority * count;
 }
 
+struct MissingVector {
+  Vector x;
+  bool stands_out;  // from what noise gives under well-spread measurements
+};
+
 // What the fit leaves of the intensities is the square of the missing vector's products.
-Vector missing_vector(const Model& model, Signal& signal, Monitor& monitor) {
+MissingVector missing_vector(const Model& model, Signal& signal) {
   constexpr Index kLanczosSteps = 8;
   constexpr double kClip = 3;
+  constexpr double kBeyondNoise = 1.3;  // times the edge of Wigner's semicircle
   const Eigen::ArrayXd left =
       as_vector(signal.amplitude).array().square() - as_vector(signal.fitted).array().square();
   const double size = left.abs().mean();
   Vector weights = ((left - left.mean()) / (kClip * size + 1e-300)).tanh();
   if (!signal.weight.empty()) weights.array() *= as_vector(signal.weight).array();
-  Monitor side = monitor.aside(kLanczosSteps);
-  return std::sqrt(size) * leading_eigenspace(signal.refinement.current(), weights.data(), 1,
-                                              model.prior.free, 0, side, signal.random.fork())
-                               .vectors;
+  Monitor side = signal.monitor.aside(kLanczosSteps);
+  const Eigenspace top = leading_eigenspace(signal.refinement.current(), weights.data(), 1,
+                                            model.prior.free, 0, side, signal.random.fork());
+  const double edge = 2 * std::sqrt(model.op.cols) * weights.norm();
+  return {std::sqrt(size) * top.vectors, top.values[0] > kBeyondNoise * edge};
 }
 
 std::optional<RivalFit> with_one_more_vector(const Model& model, Signal& signal) {
@@ -107,10 +114,10 @@ std::optional<RivalFit> with_one_more_vector(const Model& model, Signal& signal)
   const bool is_imaginary_part = own.rank == 1 && !model.op.complex && !own.rank_is_given;
   if (!is_imaginary_part && !own.rank_is_given) return std::nullopt;
   if (model.constrained() || own.rank >= model.op.cols) return std::nullopt;
-  if (is_imaginary_part && signal.residual < kEvidentMisfit && signal.background == 0 &&
-      !is_too_bright_where_dim(signal)) {
-    return std::nullopt;
-  }
+  const bool is_suspect = signal.background != 0 || is_too_bright_where_dim(signal);
+  if (is_imaginary_part && signal.residual < kEvidentMisfit && !is_suspect) return std::nullopt;
+  const MissingVector missing = missing_vector(model, signal);
+  if (!missing.stands_out && !is_suspect && signal.geometry == &model.plain) return std::nullopt;
   const Index rank = own.rank + 1;
   const Index symmetries = model.op.complex ? rank * rank : rank * (rank - 1) / 2;
   const Model wider(model.op, model.request, {rank, own.free, symmetries});
@@ -122,7 +129,7 @@ std::optional<RivalFit> with_one_more_vector(const Model& model, Signal& signal)
   Trial trial(wider, signal, std::move(amplitudes), signal.weight.copy());
   if (trial.signal.census(wider).crowding() > kMostRivalCrowding) return std::nullopt;
   trial.signal.x.resize(wider.size());
-  trial.signal.x << signal.x, missing_vector(model, signal, trial.side);
+  trial.signal.x << signal.x, missing.x;
   trial.signal.residual = signal.residual;
   const double noise = noise_of(model, signal);
   // On amplitudes, a dim row whose sign the fit got wrong is a barrier. Intensities have none.

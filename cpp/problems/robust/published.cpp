@@ -19,11 +19,11 @@ class Cleaned final : public SplitOperator {
   }
 
  protected:
-  Vector product(Vector in, bool adjoint) const override {
-    const Index count = in.size() / (adjoint ? rows : cols);
-    const Matrix vectors = in.reshaped(in.size() / count, count);
+  void multiply(const Vectors& in, const Vectors& out, bool adjoint) const override {
+    const Index count = in->size() / (adjoint ? rows : cols);
+    const Matrix vectors = in->reshaped(in->size() / count, count);
     job_.pass(adjoint ? Approximant{vectors, job_.right} : Approximant{job_.left, vectors});
-    return (adjoint ? job_.trimmed.cols : job_.trimmed.rows).leftCols(count).reshaped();
+    *out = (adjoint ? job_.trimmed.cols : job_.trimmed.rows).leftCols(count).reshaped();
   }
 
  private:

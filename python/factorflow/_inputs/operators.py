@@ -104,13 +104,12 @@ def _external(name: str, operator: Any) -> Operand:
             )
         return result.reshape(-1)
 
-    def multiply(vectors: Floats, adjoint: bool) -> Floats:
+    def multiply(vectors: Floats, out: Floats, adjoint: bool) -> None:
         inputs = checks.unflat(vectors, dtype).reshape(-1, rows if adjoint else cols)
+        outputs = out.view(np.result_type(dtype, float)).reshape(len(inputs), -1)
         # An operator may reuse its output array, so each result is copied before the next call.
-        outputs = np.empty((len(inputs), cols if adjoint else rows), np.result_type(dtype, float))
         for vector, output in zip(inputs, outputs, strict=True):
             output[:] = apply(vector, adjoint)
-        return checks.flat(outputs)
 
     _check_adjoint(name, multiply, rows, cols, dtype)
     core = _core.external(
@@ -126,16 +125,23 @@ def _external(name: str, operator: Any) -> Operand:
 def _check_adjoint(name: str, multiply: Any, rows: int, cols: int, dtype: np.dtype[Any]) -> None:
     """Tests <A x, u> = <x, A^H u>, with u near A x so that the two sides are large."""
     rng = np.random.default_rng(0)
-    x = rng.standard_normal(cols * (1 + (dtype.kind == "c")))
-    image = checks.finite(f"{name} @ x", multiply(x.copy(), False))
-    scale = abs(image).max() or 1.0
-    for u in (image / scale, rng.standard_normal(image.size)):
+    parts = 1 + (dtype.kind == "c")
+    x, image, back = (
+        rng.standard_normal(cols * parts),
+        np.empty(rows * parts),
+        np.empty(cols * parts),
+    )
+    multiply(x.copy(), image, False)
+    scale = abs(checks.finite(f"{name} @ x", image)).max() or 1.0
+    image /= scale
+    for u in (image, rng.random(image.size) - 0.5):
         try:
-            back = checks.finite(f"{name}.H @ u", multiply(u.copy(), True)) / scale
+            multiply(u.copy(), back, True)
         except NotImplementedError as error:
             raise ValueError(f"{name} has no adjoint; give the operator an rmatvec") from error
-        left, right = (image / scale * u).sum(), (x * back).sum()
-        size = np.sqrt(((image / scale * u) ** 2).sum() + ((x * back) ** 2).sum()) + abs(left)
+        terms = image * u, x * checks.finite(f"{name}.H @ u", back) / scale
+        left, right = (side.sum() for side in terms)
+        size = np.sqrt(sum(np.einsum("i,i", side, side) for side in terms)) + abs(left)
         if abs(left - right) > 1e-4 * size:
             raise ValueError(
                 f"the adjoint of {name} is wrong: <{name} x, u> is {left * scale:.6g} but <x, "

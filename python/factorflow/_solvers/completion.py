@@ -103,7 +103,7 @@ def matrix_completion(
     """
     table = read_table("M", M, observed, symmetric=checks.flag("psd", psd))
     limits = Bounds.read(bounds, table, psd)
-    if rank != 1:
+    if rank != 1 and method == "auto":
         refuse_clicks("M", table)
     question = Question(
         table.axes,
