@@ -85,32 +85,36 @@ Stability perturb_and_refit(Estimator& model, const Minimum& fit, bool only_if_r
   return stability;
 }
 
-Uncertainty bootstrap_error(Estimator& model, const Minimum& fit, bool is_routine) {
+Uncertainty jackknife_error(Estimator& model, const Minimum& fit, bool is_routine) {
   Monitor side = model.monitor.aside(kNoLimit);
   const Data data = model.data();
+  std::vector<Index> rows;
+  for (Index i = 0; i < data.weights.size(); ++i) {
+    if (data.weights[i] > 0) rows.push_back(i);
+  }
+  const double share = std::min(kDroppedShare, kDroppedSpare * (1 - fit.census.crowding()));
+  const Index dropped = std::ceil(share * rows.size());
   double squares = 0;
   double stretches = 0;
   // A distance in many dimensions varies little from one draw to the next.
   const auto most_draws = [&] {
     const bool is_spread = is_routine && stretches * square(kFewDimensions) <= squares;
-    return int(std::ceil(kBootstrapDimensions /
+    return int(std::ceil(kJackknifeDimensions /
                          std::max(kFewDimensions, is_spread * fit.census.unknowns)));
   };
   int draws = 0;
   for (; may_repeat(model, side, draws, most_draws()); ++draws) {
-    Data reweighted = data;
-    for (double& weight : reweighted.weights) {
-      weight *= model.random.bits() & 1 ? 1 + kReweighting : 1 - kReweighting;
-    }
+    Data kept = data;
+    model.random.shuffle(rows);
+    for (Index k = 0; k < dropped; ++k) kept.weights[rows[k]] = 0;
     Vector x = fit.x;
-    model.with_data(std::move(reweighted), side)->refit(x, {.patience = kRehearsalPatience});
+    model.with_data(std::move(kept), side)->refit(x, {.patience = kRehearsalPatience});
     const double gap = model.distance(x, fit.x);
     squares += square(gap);
     // The same distance, relative to either end, gives the ratio of their lengths.
     if (gap > 0) stretches += square(gap / model.distance(fit.x, x) - 1);
   }
-  // The residuals are smaller than the noise, by what the fit has absorbed.
-  const double scale = fit.census.noise(1) / kReweighting;
+  const double scale = std::sqrt(std::max(1.0, double(rows.size()) / dropped - 1));
   return {scale * std::sqrt(squares / draws), scale * std::sqrt(stretches / draws)};
 }
 

@@ -27,7 +27,7 @@ Uncertainty local_error(Estimator& model, const Minimum& fit, const Stability& s
   const double least = std::max(stability.error, textbook.value_or(0));
   if (model.is_exact(fit)) return {std::max(least, fit.census.error(fit.misfit()))};
   if (stability.routine && textbook && least < kSmallError) return {least};
-  const Uncertainty found = bootstrap_error(model, fit, stability.routine);
+  const Uncertainty found = jackknife_error(model, fit, stability.routine);
   const double allowance = allowance_for_few_residuals(fit.census);
   return {allowance * std::max(least, found.error), allowance * found.of_length};
 }

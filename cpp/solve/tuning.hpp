@@ -64,13 +64,14 @@ constexpr double kFlat = 1e-6;
 // The loss need not be quadratic, so a distance is scaled up to the noise by at most this.
 constexpr double kMostExtrapolation = 5;
 
-// The bootstrap.
+// The jackknife.
 
-// Weights are 1 plus or minus this, which keeps every row and so the conditioning.
-constexpr double kReweighting = 0.5;
+// The share of the rows to drop, and of the spare ones: little enough to keep the conditioning.
+constexpr double kDroppedShare = 0.15;
+constexpr double kDroppedSpare = 0.25;
 // Draws times dimensions that give the error to about 12%. Unless the problem is routine, the
 // noise may lie in a few of them only.
-constexpr double kBootstrapDimensions = 32;
+constexpr double kJackknifeDimensions = 32;
 constexpr double kFewDimensions = 4;
 constexpr double kRehearsalPatience = 0.05;
 // An error of `kSeveralTimes` the estimate should have a chance under `kRareError`.
