@@ -78,6 +78,7 @@ def run(tmp_path, monkeypatch, capsys):
     ("name", "expected"),
     [
         ("clicks", r"3\d% of the first ten"),
+        ("hologram", r"converged(.|\n)*error 0\.00"),
         ("inpainting", r"PSNR (2[5-9]|3\d)"),
         ("photograph", r"converged .* error \d\.\de-1\d"),
         ("ptychography", r"converged .* 2 modes"),
@@ -101,7 +102,9 @@ def test_the_pupil_example_finds_a_bead_near_the_edge_beside_a_hot_pixel(run, tm
     )
     stack[0, 60, 2] = 65535
     tifffile.imwrite(tmp_path / "bead.tif", stack)
-    assert re.search(r"converged: .* misfit of 0\.[01]", run("pupil", "bead.tif", "--side", "64"))
+    printed = run("pupil", "bead.tif", "--side", "64")
+    assert re.search(r"converged: .* misfit of 0\.[01].* the background is (19|20)", printed)
+    assert re.search(r"spherical: [+-]0\.00", printed)
 
 
 @pytest.mark.parametrize("channels", [(), (3,)])

@@ -103,6 +103,9 @@ def test_single_index_minimises_the_squared_loss(link, method):
 
 def test_likelihoods_match_scikit_learn_on_unscaled_features(rng):
     A, x = np.c_[normal((3000, 5)) + 2, np.ones(3000)], 0.3 * normal(6, rng=1)
+    x[
+        0
+    ] = -0.5  # In these units it is nearly all of the answer, so it must stand clear of the noise.
     units = np.geomspace(1e-3, 1e3, 6)
     for link, noise, y, peer in (
         (

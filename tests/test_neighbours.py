@@ -230,7 +230,7 @@ def test_mapped_files_are_streamed(tmp_path, planted):
         tmp_path / "M.npy", add_outliers(L := planted(900, 800, 2), 0.05, 9).reshape(900, 20, 40)
     )
     A, M = (np.load(tmp_path / name, mmap_mode="r") for name in ("A.npy", "M.npy"))
-    assert not ff._inputs.operators._room_for_a_copy(np.asarray(A)[1:])
+    assert not ff._inputs.dense._room_for_a_copy(np.asarray(A)[1:])
     tracemalloc.start()
     fits = ff.phase_retrieval(A, intensity=LARGE.intensity), ff.robust_pca(M)
     peak = tracemalloc.get_traced_memory()[1]

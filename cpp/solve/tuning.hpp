@@ -78,7 +78,7 @@ constexpr double kRehearsalPatience = 0.05;
 constexpr double kSeveralTimes = 4;
 constexpr double kRareError = 0.003;
 // The truth may be shorter than the fit by this many errors of its length. By the corpus.
-constexpr double kLengthErrors = 2.5;
+constexpr double kLengthErrors = 1.75;
 // Below this error that hardly matters, and a formula will do for a routine problem.
 constexpr double kSmallError = 0.15;
 

@@ -6,6 +6,7 @@ import factorflow as ff
 import matplotlib.pyplot as plt
 import numpy as np
 import tifffile
+from scipy.optimize import minimize
 
 
 def read_planes(path: str, channel: int | None) -> np.ndarray:
@@ -30,17 +31,36 @@ def read_planes(path: str, channel: int | None) -> np.ndarray:
 
 
 def centred_intensities(stack: np.ndarray, side: int) -> tuple[np.ndarray, int]:
-    """A crop with the bead at index 0, less the background; and the focal plane."""
+    """A crop with the bead at index 0, and the focal plane."""
     # Neighbouring planes must agree, so that a hot pixel or a cosmic ray is not taken for the bead.
     signal = stack - np.median(stack, axis=(1, 2), keepdims=True)
     steady = np.minimum(signal, np.maximum(np.roll(signal, 1, 1), np.roll(signal, 1, 2)))
     plane, row, col = np.unravel_index(steady.argmax(), stack.shape)
     side = min(side, *stack.shape[1:])
     rows, cols = (centre + np.fft.ifftshift(np.arange(side) - side // 2) for centre in (row, col))
-    padded = np.pad(
-        stack - np.median(stack[plane]), ((0, 0), (0, side), (0, side)), constant_values=np.nan
-    )
+    padded = np.pad(stack, ((0, 0), (0, side), (0, side)), constant_values=np.nan)
     return padded[:, rows[:, None], cols], int(plane)
+
+
+def zernike_terms(pupil: np.ndarray, r: np.ndarray, angle: np.ndarray) -> dict[str, float]:
+    """The main aberrations in Noll's normalisation, from the pupil at those polar coordinates."""
+    terms = {
+        "tilt across": 2 * r * np.cos(angle),
+        "tilt down": 2 * r * np.sin(angle),
+        "defocus": 3**0.5 * (2 * r**2 - 1),
+        "astigmatism": 6**0.5 * r**2 * np.cos(2 * angle),
+        "oblique astigmatism": 6**0.5 * r**2 * np.sin(2 * angle),
+        "coma across": 8**0.5 * (3 * r**3 - 2 * r) * np.cos(angle),
+        "coma down": 8**0.5 * (3 * r**3 - 2 * r) * np.sin(angle),
+        "spherical": 5**0.5 * (6 * r**4 - 6 * r**2 + 1),
+    }
+    basis = 2 * np.pi * np.array(list(terms.values())).T
+
+    def blur(waves: np.ndarray) -> float:
+        """Less the Strehl amplitude once those terms are corrected, which needs no unwrapping."""
+        return -abs(pupil @ np.exp(-1j * basis @ waves)) / abs(pupil).sum()
+
+    return dict(zip(terms, minimize(blur, np.zeros(len(terms))).x, strict=True))
 
 
 def main() -> None:
@@ -71,12 +91,18 @@ def main() -> None:
     operator = ff.CodedDiffraction(aperture * np.exp(2j * np.pi * axial * depth))
     fit = ff.phase_retrieval(operator, intensity=intensity, noise="amplitude")
     print(f"{fit.status}: {fit.message}")
+    polar = (k + 1j * k[:, None])[aperture] * args.wavelength / args.na
+    for name, waves in zernike_terms(fit.x[aperture], abs(polar), np.angle(polar)).items():
+        print(f"{name:>22}: {waves:+.3f} waves RMS")
 
     figure, axes = plt.subplots(1, 4, figsize=(13, 3.3), layout="constrained")
     inside = np.ix_(*[np.fft.fftshift(aperture.any(0))] * 2)
     pupil = np.fft.fftshift(np.where(aperture, fit.x, np.nan))[inside]
     plane = max(focus - 5, 0)
-    measured, model = np.sqrt(np.maximum(intensity[plane], 0)), abs(operator @ fit.x)[plane]
+    measured, model = (
+        np.sqrt(np.maximum(intensity[plane] - fit.background, 0)),
+        abs(operator @ fit.x)[plane],
+    )
     for ax, title, image, colours, top in (
         (axes[0], "pupil amplitude", abs(pupil), "gray", None),
         (axes[1], "pupil phase (rad)", np.angle(pupil), "coolwarm", None),

@@ -77,15 +77,17 @@ std::optional<Guess> guess_background(const Model& model, const Signal& signal) 
   return std::nullopt;
 }
 
-// The median misfit of the intensities, by which fits with other backgrounds and outliers compare.
-double typical_misfit(const Model& model, const Signal& signal) {
-  std::vector<double> misfits;
-  for (Index i = 0, step = sampling_step(signal.rows, kFitSample); i < signal.rows; i += step) {
-    if (!signal.is_observed(i)) continue;
-    const double modelled = square(signal.fitted[i]) + signal.background;
-    misfits.push_back(std::abs(modelled - signal.measured_intensity(model, i)));
+// The misfit of the measured amplitudes, with the background on the model's side, by which fits
+// with other backgrounds and outliers compare.
+double comparable_misfit(const Model& model, const Signal& signal) {
+  const auto root = [](double intensity) { return std::sqrt(std::max(0.0, intensity)); };
+  double sum = 0;
+  for (Index i = 0; i < signal.rows; ++i) {
+    if (signal.weight_of(i) == 0) continue;
+    const double modelled = root(square(signal.fitted[i]) + signal.background);
+    sum += square(modelled - root(signal.measured_intensity(model, i)));
   }
-  return median(misfits);
+  return std::sqrt(sum / signal.mass) * signal.minimum(model).penalty;
 }
 
 // Solves offset_left = 0 for the background by the secant method, with a descent at each guess.
@@ -115,7 +117,7 @@ bool fit_background(const Model& model, Signal& signal, bool is_searched) {
   if (!guess) return false;
 
   const Minimum before = signal.minimum(model);
-  const double misfit_before = typical_misfit(model, signal);
+  const double misfit_before = comparable_misfit(model, signal);
   signal.set_background(model, guess->level);
   if (signal.energy > 0 && guess->fit_is_near) {
     descend_and_finish(model, {&signal});
@@ -124,13 +126,13 @@ bool fit_background(const Model& model, Signal& signal, bool is_searched) {
     make_first_attempt(model, {&signal});
   }
   if (signal.energy > 0) refine_background(model, signal);
-  if (signal.energy > 0 && !signal.monitor.halted() && signal.residual < before.misfit()) {
+  if (signal.energy > 0 && !signal.monitor.halted()) {
     const Census census = signal.census(model);
     // Under a spike, an offset trades against the spike's height.
     const bool is_spread = !has_dominant_entries(model, signal, signal.x);
-    const bool leaves_speckle = is_spread && !has_low_contrast(model, signal) &&
-                                census.noise(signal.residual) < census.spurious_noise();
-    const double ratio = typical_misfit(model, signal) / misfit_before;
+    const bool is_credible = is_searched || census.noise(signal.residual) < census.spurious_noise();
+    const bool leaves_speckle = is_spread && is_credible && !has_low_contrast(model, signal);
+    const double ratio = comparable_misfit(model, signal) / misfit_before;
     if (leaves_speckle && ratio < kWorthwhile) return true;
     if (is_searched && is_spread && ratio < kDecisiveNoiseRatio) return true;
   }

@@ -41,14 +41,23 @@ class Savable:
 class Fit(Savable):
     """How a solve went.
 
-    Attributes:
-        status: "converged" if the answer can be trusted, to within the uncertainty reported.
-        reason: If the status is "ambiguous", a short name for the doubt; otherwise None.
-        message: The same in words, with what to change if it cannot.
-        n_iter: Iterations, over all stages and starts.
-        n_passes: Passes over the data, checks included.
-        residual: The relative misfit.
-        history: That misfit after each iteration.
+    Attributes
+    ----------
+    status : str
+        "converged" if the answer is right to within the uncertainty reported. Otherwise
+        "ambiguous", "max_iter", "diverged" or "stopped".
+    reason : str or None
+        If the status is "ambiguous", a short name for the doubt.
+    message : str
+        The same in words, with what to change.
+    n_iter : int
+        Iterations, over all stages and starts.
+    n_passes : int
+        Passes over the data, checks included.
+    residual : float
+        The relative misfit.
+    history : ndarray
+        That misfit after each iteration.
     """
 
     status: Status
@@ -81,11 +90,20 @@ class Fit(Savable):
 class SignalFit(Fit):
     """A recovered signal.
 
-    Attributes:
-        x: The estimate, in a canonical sign or global phase.
-        h: The second signal of a blind deconvolution; otherwise None.
-        error_estimate: The relative error to expect from the misfit; 1 where nothing is known.
-        rejected: In the data's shape, True for the measurements set aside as outliers.
+    Attributes
+    ----------
+    x : ndarray
+        The estimate, in a canonical sign or global phase.
+    error_estimate : float
+        The relative error to expect; 1 unless the fit has converged.
+    rejected : ndarray of bool
+        In the data's shape, True for the measurements set aside as outliers.
+    h : ndarray or None
+        The second signal of a blind deconvolution.
+    background : float
+        The constant offset of the intensities, in phase retrieval.
+    support : ndarray of bool or None
+        The support that was found, under `FarField`.
     """
 
     x: Array

@@ -16,8 +16,8 @@ from .. import _core
 from .._base import checks
 from .._base.checks import Array, Floats
 from .._base.controls import Settings
+from .dense import dense
 from .operand import Operand
-from .operators import dense
 
 # A pass carries its vectors in its graph. Dask's advice on a large one, to load the data on the
 # workers, is for the matrix alone.

@@ -1,13 +1,13 @@
 """Every form that a measurement matrix may take, turned into an operand."""
 
-import mmap
 from typing import Any
 
 import numpy as np
 
 from .. import _core
-from .._base import checks, platform
+from .._base import checks
 from .._base.checks import Array, Floats
+from .dense import dense
 from .diffraction import Optical
 from .operand import Operand
 
@@ -32,23 +32,6 @@ def as_matrix(name: str, matrix: Any) -> Operand:
     if operand.optical is not None:
         raise TypeError(f"{name} is a {type(matrix).__name__}; expected a matrix")
     return operand
-
-
-def dense(name: str, array: Array) -> Operand:
-    checks.dimensions(name, array.shape, 2)
-    array = checks.readable(name, array)
-    core = _core.dense(array, may_copy=_room_for_a_copy(array))
-    return Operand(core, array.shape[:1], array.shape[1:], checks.computed_dtype(array.dtype))
-
-
-def _room_for_a_copy(array: Array) -> bool:
-    """Whether a 16-bit copy may be made: not of a mapped file, nor when memory is short."""
-    owner: Any = array
-    while isinstance(owner, np.ndarray | memoryview):
-        owner = owner.base if isinstance(owner, np.ndarray) else owner.obj
-    if isinstance(owner, mmap.mmap):
-        return False
-    return array.nbytes < 1 << 28 or 8 * array.size < platform.free_memory()
 
 
 def compressed_rows(name: str, matrix: Any) -> tuple[Array, Array, Array, Any]:

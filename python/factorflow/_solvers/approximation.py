@@ -1,5 +1,7 @@
 """The best low-rank approximation to a whole matrix."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
@@ -7,6 +9,7 @@ import numpy as np
 from .. import _core
 from .._base import checks
 from .._base.controls import Callback, Seed, Settings
+from .._base.docstrings import solver_docstring
 from .._fits.fit import announced
 from .._fits.matrix import ApproximationFit, MatrixFit
 from .._inputs.axes import Axes
@@ -20,6 +23,7 @@ from .question import Question, descents
 _APPROXIMATION = descents(0.4)
 
 
+@solver_docstring
 def low_rank_approximation(
     M: Any,
     rank: int,
@@ -36,15 +40,38 @@ def low_rank_approximation(
 ) -> MatrixFit:
     """The best approximation of that rank to a whole matrix: its truncated SVD.
 
-    The factors have orthogonal columns, and the squared norms of either's are the singular values.
+    Parameters
+    ----------
+    M : array_like, frame or sparse array
+        Without gaps. The entries that a sparse array does not store are zeros.
+    rank : int
+        The number of components.
+    psd : bool
+        Whether `M` is Hermitian, and its largest positive eigenvalues are wanted.
+    method : str or Method
+        "auto" (block Lanczos), "gd" (step 0.4), "perturbed-gd" or "trust-region". The last three
+        start at random.
+    init : {"auto", "spectral", "random"}, MatrixFit, a pair of factors or a matrix
+        Where to start.
+    {controls}
 
-    Args:
-        M: An array, a DataFrame or a SciPy sparse array, without gaps. Unstored entries are zeros.
-        psd: `M` is Hermitian, and its largest positive eigenvalues are wanted.
-        method: "auto" (block Lanczos), "gd" (step 0.4), "perturbed-gd" or "trust-region". The last
-            three start at random.
+    Returns
+    -------
+    MatrixFit
+        The factors have orthogonal columns, whose squared norms are the singular values.
 
-    The other arguments are those of `matrix_completion`.
+    {warns}
+
+    References
+    ----------
+    Wu and Simon, "Thick-restart Lanczos method for large symmetric eigenvalue problems", SIAM
+    Journal on Matrix Analysis and Applications 22 (2000).
+
+    Examples
+    --------
+    >>> fit = ff.low_rank_approximation(np.diag([4.0, 1, 9]), 2)
+    >>> (fit.left**2).sum(0).round(6)
+    array([9., 4.])
     """
     if isinstance(M, Entries):
         raise TypeError(

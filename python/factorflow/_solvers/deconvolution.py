@@ -1,5 +1,7 @@
 """Blind deconvolution: two signals from their convolution."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,7 @@ from .. import _core, methods
 from .._base import checks
 from .._base.checks import Floats
 from .._base.controls import Callback, Seed, Settings
+from .._base.docstrings import solver_docstring
 from .._fits.fit import SignalFit, announced, signal_fit
 from .._inputs import fourier
 from .._inputs.operand import Operand
@@ -19,6 +22,7 @@ from .unknown import Unknown
 _DESCENT: methods.Offered = {methods.GD: {"step": 0.5}}
 
 
+@solver_docstring
 def blind_deconvolution(
     A: Any,
     B: Any,
@@ -36,16 +40,40 @@ def blind_deconvolution(
 ) -> SignalFit:
     """Recovers `x` and `h` from the circular convolution `y` of `A @ x` with `B @ h`.
 
-    The data determine only their outer product, so `fit.h` has norm 1 and a canonical phase. They
-    are complex if any input is.
+    Parameters
+    ----------
+    A : array_like, sparse array or LinearOperator
+        With as many rows as `y` has entries.
+    B : array_like, sparse array, LinearOperator or int
+        The same, or an integer for a filter of that many leading taps.
+    y : array_like
+        The convolution. The answer is complex if any input is.
+    observed : array_like of bool, optional
+        True where a measurement was made. NaN in the data marks a gap too.
+    method : str or Method
+        "auto", or "gd" (step 0.5), which expects orthonormal columns in `B`.
+    init : {"auto", "spectral", "random"}, a pair `(x, h)` or SignalFit
+        Where to start.
+    {controls}
 
-    Args:
-        A: An array, a sparse array or a `LinearOperator`, with as many rows as `y` has entries.
-        B: The same, or an integer for a filter of that many leading taps.
-        method: "auto", or "gd" (step 0.5), which expects orthonormal columns in `B`.
-        init: "auto", "spectral", "random", a pair `(x, h)`, or an earlier fit.
+    Returns
+    -------
+    SignalFit
+        The data determine only `outer(x, h)`, so `h` has norm 1 and a canonical phase.
 
-    The other arguments are those of `phase_retrieval`.
+    {warns}
+
+    References
+    ----------
+    Li, Ling, Strohmer and Wei, "Rapid, robust, and reliable blind deconvolution via nonconvex
+    optimization", Applied and Computational Harmonic Analysis 47 (2019).
+
+    Examples
+    --------
+    >>> A, x = ff.synthetic.normal((200, 10)), ff.synthetic.normal(10, rng=1)
+    >>> y = 0.8 * (A @ x) + 0.6 * np.roll(A @ x, 1)
+    >>> ff.blind_deconvolution(A, 2, y).h.round(6)
+    array([0.8, 0.6])
     """
     a = as_matrix("A", A)
     b = _short_filter(B, a) if np.isscalar(B) else as_matrix("B", B)

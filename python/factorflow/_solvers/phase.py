@@ -1,5 +1,7 @@
 """Recovering signals from magnitudes."""
 
+from __future__ import annotations
+
 import math
 from typing import Any
 
@@ -10,6 +12,7 @@ from .. import _core, methods
 from .._base import checks
 from .._base.checks import Floats
 from .._base.controls import Callback, Seed, Settings
+from .._base.docstrings import solver_docstring
 from .._fits.fit import BatchFit, SignalFit, announced, is_doubtful, signal_fit, warn
 from .._inputs import preprocessing
 from .._inputs.operators import as_operand
@@ -52,6 +55,7 @@ _QUADRATIC_METHODS: methods.Offered = {
 }
 
 
+@solver_docstring
 def phase_retrieval(
     A: Any,
     *,
@@ -74,26 +78,50 @@ def phase_retrieval(
 ) -> SignalFit:
     """Recovers `x` from `intensity = abs(A @ x)**2` or `amplitude = abs(A @ x)`.
 
-    Args:
-        A: An array, a `CodedDiffraction`, a SciPy sparse array, a SciPy or PyLops
-            `LinearOperator`, or a Dask array in row chunks.
-        intensity: The squared magnitudes, in the shape of `A @ x`. NaN marks a gap.
-        amplitude: The magnitudes. Give exactly one of the two.
-        observed: True where a measurement was made.
-        signal: "real", "complex" or "nonnegative". By default the signal is complex if `A` is.
-        support: True where the signal may be non-zero.
-        sparsity: The most entries that may be non-zero.
-        noise: "auto" is least squares on amplitudes that sets outliers aside. "amplitude",
-            "gaussian" (on intensities) and "poisson" are plain likelihoods.
-        method: "auto", or a name or an object from `factorflow.methods`.
-        init: "auto", "spectral", "random", an array, or an earlier fit.
-        tol: About the relative error left on exact data: 1e-10, or 1e-6 in single precision.
-        max_iter: A limit on the iterations.
-        callback: Called with an `Iterate` after each iteration; returns True to stop.
-        progress: Whether to show a bar. By default, only for a long solve in a terminal or
-            notebook.
-        rng: A seed or a Generator. The default is fixed, so that a call repeats.
-        threads: At most this many. By default, the cores that the process may use.
+    Parameters
+    ----------
+    A : array_like, sparse array, LinearOperator, Dask array or optical operator
+        The measurement matrix. A Dask array is chunked by rows. The optical operators are
+        `CodedDiffraction`, `Fresnel` and `FarField`.
+    intensity, amplitude : array_like
+        Exactly one of the two: the squared magnitudes or the magnitudes, in the shape of `A @ x`.
+    observed : array_like of bool, optional
+        True where a measurement was made. NaN in the data marks a gap too.
+    signal : {"real", "complex", "nonnegative"}, optional
+        By default the signal is complex if `A` is.
+    support : array_like of bool or "auto", optional
+        True where the signal may be non-zero. `FarField` needs one, which may be loose or "auto".
+    sparsity : int, optional
+        The most entries that may be non-zero.
+    background : float, optional
+        A constant offset of the intensities. By default one is fitted if the data call for it.
+    noise : {"auto", "amplitude", "gaussian", "poisson"}
+        "auto" is least squares on amplitudes that sets outliers aside. The others are plain
+        likelihoods; "gaussian" is on intensities.
+    method : str or Method
+        "auto", or a name or an object from `factorflow.methods`.
+    init : {"auto", "spectral", "random"}, array_like or SignalFit
+        Where to start.
+    {controls}
+
+    Returns
+    -------
+    SignalFit
+        With `x` in a canonical sign or global phase.
+
+    {warns}
+
+    References
+    ----------
+    Chi, Lu and Chen, "Nonconvex optimization meets low-rank matrix factorization: an overview",
+    IEEE Transactions on Signal Processing 67 (2019).
+
+    Examples
+    --------
+    >>> A, x, y = ff.synthetic.phase_retrieval(50, 400, complex=True)
+    >>> fit = ff.phase_retrieval(A, intensity=y)
+    >>> fit.converged and ff.diagnostics.relative_error(fit.x, x) < 1e-8
+    True
     """
     unknown = Unknown(as_operand("A", A), signal, support, sparsity)
     data, intensities = _magnitudes(intensity, amplitude, observed, unknown.operand.data_shape)
@@ -105,6 +133,7 @@ def phase_retrieval(
     )
 
 
+@solver_docstring
 def phase_retrieval_batch(
     A: Any,
     *,
@@ -127,8 +156,36 @@ def phase_retrieval_batch(
 ) -> BatchFit:
     """`phase_retrieval` for many signals under one `A`, which share each pass over it.
 
-    The data, and `init` if it is an array, have one signal a row. Each signal gets its own status.
-    `callback` is called for each iteration of each signal, and stops that signal alone.
+    Each signal gets its own status. `callback` is called for each iteration of each signal, and
+    stops that signal alone.
+
+    Parameters
+    ----------
+    A, observed, signal, support, sparsity, background, noise, method
+        As in `phase_retrieval`.
+    intensity, amplitude : array_like
+        Exactly one of the two, with a first axis that runs over the signals.
+    init : {"auto", "spectral", "random"}, array_like or BatchFit
+        Where to start. An array has one signal a row.
+    {controls}
+
+    Returns
+    -------
+    BatchFit
+        A `SignalFit` for each signal, and their stacked fields.
+
+    {warns}
+
+    References
+    ----------
+    Wei, "Solving systems of phaseless equations via Kaczmarz methods", Inverse Problems 31 (2015).
+
+    Examples
+    --------
+    >>> A, X = ff.synthetic.normal((240, 30)), ff.synthetic.normal((5, 30), rng=1)
+    >>> fits = ff.phase_retrieval_batch(A, amplitude=abs(X @ A.T))
+    >>> fits.x.shape, bool(fits.converged.all())
+    ((5, 30), True)
     """
     unknown = Unknown(as_operand("A", A), signal, support, sparsity)
     batch = np.shape(amplitude if intensity is None else intensity)[:1]  # type: ignore[arg-type]
@@ -148,6 +205,7 @@ def phase_retrieval_batch(
     return BatchFit(np.stack([fit.x for fit in fits]), tuple(fits))
 
 
+@solver_docstring
 def quadratic_sampling(
     A: Any,
     y: ArrayLike,
@@ -166,9 +224,44 @@ def quadratic_sampling(
 ) -> SignalFit:
     """Recovers `X`, of `rank` columns, from `y = (abs(A @ X)**2).sum(1)`.
 
-    The data determine only `X @ X.conj().T`, so `fit.x` has orthogonal columns of decreasing norm.
-    The methods are "auto", "gd" (step 0.03 for columns of norm 1), "perturbed-gd" and
-    "trust-region". The other arguments are those of `phase_retrieval`.
+    Parameters
+    ----------
+    A : array_like, sparse array, LinearOperator, Dask array or optical operator
+        The measurement matrix. A Dask array is chunked by rows. The optical operators are
+        `CodedDiffraction`, `Fresnel` and `FarField`.
+    y : array_like
+        The summed intensities.
+    rank : int
+        The number of columns, or incoherent modes.
+    observed : array_like of bool, optional
+        True where a measurement was made. NaN in the data marks a gap too.
+    noise : {"auto", "amplitude", "gaussian", "poisson"}
+        "auto" is least squares on amplitudes that sets outliers aside. The others are plain
+        likelihoods; "gaussian" is on intensities.
+    method : str or Method
+        "auto", "gd" (step 0.03 for columns of norm 1), "perturbed-gd" or "trust-region".
+    init : {"auto", "spectral", "random"}, array_like or SignalFit
+        Where to start.
+    {controls}
+
+    Returns
+    -------
+    SignalFit
+        The data determine only `X @ X.conj().T`, so `x` has orthogonal columns of falling norm.
+
+    {warns}
+
+    References
+    ----------
+    Li, Ma, Chen and Chi, "Nonconvex matrix factorization from rank-one measurements", IEEE
+    Transactions on Information Theory 67 (2021).
+
+    Examples
+    --------
+    >>> A, X = ff.synthetic.normal((400, 20)), ff.synthetic.normal((20, 2), rng=1)
+    >>> fit = ff.quadratic_sampling(A, ((A @ X) ** 2).sum(1), 2)
+    >>> np.allclose(fit.x @ fit.x.T, X @ X.T)
+    True
     """
     operand = as_operand("A", A)
     unknown = Unknown(operand, columns=checks.integer("rank", rank, 1, operand.cols))
@@ -179,6 +272,7 @@ def quadratic_sampling(
     )
 
 
+@solver_docstring
 def spectral_estimate(
     A: Any,
     *,
@@ -196,15 +290,41 @@ def spectral_estimate(
 ) -> SignalFit:
     """The leading eigenvector of `A^H diag(T(y)) A`, scaled to the norm that the data suggest.
 
-    This is a first estimate, not a solution: "converged" says that the eigenvector was found, and
-    `residual` and `history` are those of the eigenvalue equation. `error_estimate` is rough.
+    This is a first estimate, not a solution: "converged" says that the eigenvector was found.
 
-    Args:
-        preprocess: T. One of "identity", "trim", "median", "subset", "mondelli-montanari",
-            "optimal" and "poisson", or a function of the intensities scaled to mean 1.
-        eigensolver: "lanczos", or the far slower "power".
+    Parameters
+    ----------
+    A : array_like, sparse array, LinearOperator, Dask array or optical operator
+        The measurement matrix. A Dask array is chunked by rows. The optical operators are
+        `CodedDiffraction`, `Fresnel` and `FarField`.
+    intensity, amplitude : array_like
+        Exactly one of the two: the squared magnitudes or the magnitudes, in the shape of `A @ x`.
+    observed : array_like of bool, optional
+        True where a measurement was made. NaN in the data marks a gap too.
+    preprocess : str or callable
+        T. One of "identity", "trim", "median", "subset", "mondelli-montanari", "optimal" and
+        "poisson", or a function of the intensities scaled to mean 1.
+    eigensolver : {"lanczos", "power"}
+        The power method is far slower.
+    {controls}
 
-    The other arguments are those of `phase_retrieval`.
+    Returns
+    -------
+    SignalFit
+        `residual` and `history` are of the eigenvalue equation, and `error_estimate` is rough.
+
+    {warns}
+
+    References
+    ----------
+    Luo, Alghamdi and Lu, "Optimal spectral initialization for signal recovery with applications to
+    phase retrieval", IEEE Transactions on Signal Processing 67 (2019).
+
+    Examples
+    --------
+    >>> A, x, y = ff.synthetic.phase_retrieval(50, 1000)
+    >>> ff.diagnostics.relative_error(ff.spectral_estimate(A, intensity=y).x, x) < 0.4
+    True
     """
     unknown = Unknown(as_operand("A", A))
     operand = unknown.operand

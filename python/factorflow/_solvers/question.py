@@ -11,7 +11,7 @@ from .._base.controls import Settings, named_start
 from .._fits.fit import report_fields
 from .._fits.matrix import MatrixFit
 from .._inputs.axes import Axes
-from .._inputs.operators import dense
+from .._inputs.dense import dense
 from ..methods import MethodLike
 
 MAX_RANK = 1000  # A line's covariance has rank^2 entries, and solving for it takes rank^3 steps.

@@ -1,5 +1,7 @@
 """A low-rank matrix from linear measurements of it."""
 
+from __future__ import annotations
+
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -7,6 +9,7 @@ from numpy.typing import ArrayLike
 from .. import _core, methods
 from .._base import checks
 from .._base.controls import Callback, Seed, Settings
+from .._base.docstrings import solver_docstring
 from .._fits.fit import announced
 from .._fits.matrix import MatrixFit
 from .._inputs.axes import Axes
@@ -17,6 +20,7 @@ from .question import Question, descents
 _SENSING: methods.Offered = descents(0.25) | {methods.ScaledGD: {}}
 
 
+@solver_docstring
 def matrix_sensing(
     A: ArrayLike,
     y: ArrayLike,
@@ -35,12 +39,41 @@ def matrix_sensing(
 ) -> MatrixFit:
     """Recovers a low-rank `M` from `y[i] = sum(A[i] * M)`.
 
-    Args:
-        A: Of shape `(measurements, rows, cols)`.
-        y: NaN marks a gap.
-        method: "auto", "gd" (step 0.25), "scaled-gd", "perturbed-gd" or "trust-region".
+    Parameters
+    ----------
+    A : array_like
+        Of shape `(measurements, rows, cols)`.
+    y : array_like
+        The measurements.
+    rank : int
+        Of `M`.
+    observed : array_like of bool, optional
+        True where a measurement was made. NaN in the data marks a gap too.
+    psd : bool
+        Whether `M` is Hermitian and positive semidefinite.
+    method : str or Method
+        "auto", "gd" (step 0.25), "scaled-gd", "perturbed-gd" or "trust-region".
+    init : {"auto", "spectral", "random"}, MatrixFit, a pair of factors or a matrix
+        Where to start.
+    {controls}
 
-    The other arguments are those of `matrix_completion`. `fit.noise_std` is the noise in `y`.
+    Returns
+    -------
+    MatrixFit
+        Its `noise_std` is the noise in `y`.
+
+    {warns}
+
+    References
+    ----------
+    Tong, Ma and Chi, "Accelerating ill-conditioned low-rank matrix estimation via scaled gradient
+    descent", Journal of Machine Learning Research 22 (2021).
+
+    Examples
+    --------
+    >>> A, M = ff.synthetic.normal((100, 6, 5)), np.outer(np.arange(6), np.arange(5))
+    >>> np.allclose(ff.matrix_sensing(A, np.tensordot(A, M), 1).to_dense(), M, atol=1e-6)
+    True
     """
     array = checks.numbers("A", A)
     checks.dimensions("A", array.shape, 3)

@@ -1,5 +1,7 @@
 """Regression through a known link function."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -10,6 +12,7 @@ from .. import _core, methods
 from .._base import checks
 from .._base.checks import Floats
 from .._base.controls import Callback, Seed, Settings
+from .._base.docstrings import solver_docstring
 from .._fits.fit import SignalFit, announced, signal_fit
 from .._inputs.operators import as_matrix
 from ..methods import MethodLike
@@ -20,6 +23,7 @@ Link: TypeAlias = str | tuple[Callable[[Floats], ArrayLike], Callable[[Floats], 
 _DESCENT: methods.Offered = {methods.GD: {"step": 0.5}}
 
 
+@solver_docstring
 def single_index(
     A: Any,
     y: ArrayLike,
@@ -38,15 +42,41 @@ def single_index(
 ) -> SignalFit:
     """Finds the real `x` for which the mean of `y` is `link(A @ x)`.
 
-    Args:
-        A: A real matrix, in any form that `phase_retrieval` takes. For an intercept, add a
-            column of ones.
-        link: "logistic", "identity", "exp", or a pair `(function, derivative)` that work on arrays.
-        noise: "gaussian" (the squared loss), "bernoulli" or "poisson".
-        method: "auto", or "gd", whose step of 0.5 is in units of the inverse curvature at the
-            start.
+    Parameters
+    ----------
+    A : array_like, sparse array, LinearOperator or Dask array
+        A real matrix. For an intercept, add a column of ones.
+    y : array_like
+        The outcomes.
+    link : {"logistic", "identity", "exp"} or a pair of callables
+        A pair is `(function, derivative)`, which work on arrays.
+    observed : array_like of bool, optional
+        True where a measurement was made. NaN in the data marks a gap too.
+    noise : {"gaussian", "bernoulli", "poisson"}
+        The likelihood; "gaussian" is the squared loss.
+    method : str or Method
+        "auto", or "gd", whose step of 0.5 is in units of the inverse curvature at the start.
+    init : {"auto", "spectral", "random"}, array_like or SignalFit
+        Where to start.
+    {controls}
 
-    The other arguments are those of `phase_retrieval`.
+    Returns
+    -------
+    SignalFit
+        With `x`. Its `error_estimate` is of the whole vector, in the units of the columns.
+
+    {warns}
+
+    References
+    ----------
+    Mei, Bai and Montanari, "The landscape of empirical risk for nonconvex losses", Annals of
+    Statistics 46 (2018).
+
+    Examples
+    --------
+    >>> A = ff.synthetic.normal((300, 2))
+    >>> ff.single_index(A, np.exp(A @ [0.5, -0.25]), "exp").x.round(6)
+    array([ 0.5 , -0.25])
     """
     operand = as_matrix("A", A)
     if operand.is_complex:
