@@ -112,13 +112,14 @@ void Search::try_rivals() {
 }
 
 double Search::spread() const {
-  // Minima whose agreement vouches for the best one count in full.
+  // Minima whose agreement vouches for the best one scatter about a common centre, which is
+  // nearer to each by sqrt(2).
   const bool rests_on_agreement = recurrence().needed > 1;
   double spread = 0;
   for (const Minimum& other : minima_) {
     const bool vouches = rests_on_agreement && is_same_minimum(other);
     if (&other == &best() || (!vouches && deficit(other) > kDecisiveDeficit)) continue;
-    const double weight = vouches ? 1 : std::exp(-deficit(other));
+    const double weight = vouches ? std::sqrt(0.5) : std::exp(-deficit(other));
     spread = std::max(spread, weight * model_.distance(other.x, best().x));
   }
   return spread;

@@ -35,8 +35,8 @@ constexpr int kMostStarts = 32;
 constexpr double kSameBasin = 0.1;
 // So do those of about the same misfit within a multiple of it, as on a measured focal stack.
 constexpr double kSameLevel = 1.03;
-constexpr double kSplitting = 1.5;
-constexpr double kWidestBasin = 0.5;
+constexpr double kSplitting = 2;
+constexpr double kWidestBasin = 0.7;
 // A minimum that is less likely by this many deviations is no rival.
 constexpr double kDecisiveDeficit = 3;
 // A rival this many times farther than the local error is another answer, and no error bar can
