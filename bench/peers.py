@@ -43,7 +43,9 @@ def libmf(Y: sp.coo_array, rank: int) -> tuple[ndarray, ndarray]:
     return model.p_factors().copy(), model.q_factors().copy()
 
 
-def cmfrec(Y: sp.coo_array, rank: int, ridge: float, offsets: bool) -> tuple[ndarray, ndarray]:
+def cmfrec(
+    Y: sp.coo_array, rank: int, ridge: float, offsets: bool, col_features: ndarray | None = None
+) -> tuple[ndarray, ndarray]:
     from cmfrec import CMF
 
     model = CMF(
@@ -58,7 +60,7 @@ def cmfrec(Y: sp.coo_array, rank: int, ridge: float, offsets: bool) -> tuple[nda
         verbose=False,
         precompute_for_predictions=False,
     )
-    model.fit(sp.coo_matrix(Y))
+    model.fit(sp.coo_matrix(Y), I=col_features)
     if not offsets:
         return model.A_, model.B_
     return np.c_[model.A_, model.user_bias_ + model.glob_mean_, np.ones(Y.shape[0])], np.c_[
@@ -66,7 +68,7 @@ def cmfrec(Y: sp.coo_array, rank: int, ridge: float, offsets: bool) -> tuple[nda
     ]
 
 
-def smurff(train: sp.coo_array, test: sp.coo_array) -> ndarray:
+def smurff(train: sp.coo_array, test: sp.coo_array, col_features: ndarray | None = None) -> ndarray:
     """Gibbs sampling; returns its predictions for the test entries."""
     import smurff as peer
 
@@ -84,6 +86,8 @@ def smurff(train: sp.coo_array, test: sp.coo_array) -> ndarray:
         sp.coo_matrix(test),
         peer.FixedNoise(1.5),
     )
+    if col_features is not None:
+        session.addSideInfo(1, col_features, direct=True)
     session.init()
     while session.step():
         pass

@@ -14,6 +14,7 @@ os.environ.pop("OPENBLAS_CORETYPE", None)
 os.environ.pop("OPENBLAS_L2_SIZE", None)
 
 import cases_clicks
+import cases_features
 import cases_gaps as gaps
 import cases_imaging as imaging
 import cases_matrices as matrices
@@ -39,6 +40,7 @@ GROUPS = {
         matrices.completion,
         gaps.bands,
         matrices.ratings,
+        cases_features.features,
         matrices.tables,
         matrices.robust,
         separation.separation,
@@ -56,6 +58,7 @@ SOLVES = (
     "ptychography",
     "completion",
     "ratings",
+    "features",
     "tables",
     "robust",
     "approximation",

@@ -42,6 +42,12 @@ def labelled_array():
     return xr.DataArray(table(), coords, ("day", "place"), "heat")
 
 
+def with_features():
+    U, V = low_rank(30, 12, 2)
+    about = pd.DataFrame(hide_entries(U, 0.1), columns=["age", "height"])
+    return ff.matrix_completion(table(), row_features=about, col_features=V)
+
+
 def phase(solver, arrange=np.asarray):
     A, _, y = ff.synthetic.phase_retrieval(6, 60)
     return solver(A, intensity=arrange(y))
@@ -78,6 +84,7 @@ MAKERS = {
     "completion_bounded": lambda: ff.matrix_completion(abs(table(noise=0.5))),
     "completion_polars": lambda: ff.matrix_completion(pl.DataFrame(table()), bounds=(-1, None)),
     "completion_xarray": lambda: ff.matrix_completion(labelled_array()),
+    "completion_features": with_features,
     "robust": lambda: ff.robust_pca(ff.synthetic.add_outliers(table(60, 30), 0.03, 20)),
     "robust_complex": lambda: ff.robust_pca(table(60, 30, complex=True).astype("F"), 2),
     "robust_table": lambda: ff.robust_pca(hide_entries(normal((90, 4)).cumsum(1), 0.1)),

@@ -105,3 +105,25 @@ def test_given_bounds_go_by_label_and_hold_for_strangers():
 def test_bad_bounds_are_named(bounds):
     with pytest.raises((TypeError, ValueError), match="bounds"):
         ff.matrix_completion(STARS, bounds=bounds)
+
+
+@pytest.mark.parametrize("turn", [np.asarray, np.transpose])
+def test_an_inferred_bound_gives_way_to_a_gap_that_subtotals_determine(turn):
+    parts = np.exp(normal((600, 1), rng=4) / 3 + normal((600, 8), rng=5) / 3)
+    parts[0, 0] = -2
+    X = np.c_[parts, parts[:, :4].sum(1), parts[:, 4:].sum(1)]
+    M = hide_entries(X, 0.2)
+    M[0] = np.r_[np.nan, X[0, 1:]]
+    fit = ff.matrix_completion(turn(M))
+    assert fit.bounds[0][0] == 0
+    for found in (fit, fit.fold_in(turn(M))):
+        assert found.to_dense()[0, 0] == pytest.approx(-2, abs=1e-3)
+        assert found.predict(0, 0) == pytest.approx(-2, abs=1e-3)
+        assert found.interval(0, 0) == pytest.approx((-2, -2), abs=1e-2)
+    assert ff.matrix_completion(turn(M), bounds=(0, None)).predict(0, 0) == 0
+
+
+def test_a_sentinel_does_not_cost_a_column_its_bound():
+    M = hide_entries(AMOUNTS, 0.2)
+    M[5, 2] = -999
+    assert (ff.matrix_completion(M).bounds[0] == 0).all()

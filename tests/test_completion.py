@@ -304,3 +304,12 @@ def test_identical_rows(shape, rng):
     for _ in range(20):
         M = np.tile(rng.integers(0, 8, shape[1]), (shape[0], 1))
         assert difference(ff.matrix_completion(M).to_dense(), M) < 1e-9
+
+
+@pytest.mark.parametrize("rank", [None, 2])
+@pytest.mark.parametrize("size", [1e-100, 1, 1e100])
+def test_new_rows_for_a_fit_of_zeros_get_error_bars_of_their_own_size(rank, size):
+    new = ff.matrix_completion(np.zeros((6, 5)), rank).fold_in(size * np.arange(1, 6))
+    value, std = new.predict(0, 0, return_std=True)
+    assert (value, new.residual) == (0, pytest.approx(1))
+    assert std == pytest.approx(size * np.sqrt(11), rel=0.1, abs=1e-10)

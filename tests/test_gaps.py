@@ -145,7 +145,7 @@ def test_subtotals_give_the_gaps_that_they_determine(turn, rng):
     parts = (50 + 10 * (rng.normal(size=(600, 1)) + rng.normal(size=(600, 8)))).round()
     X = np.c_[parts, parts[:, :4].sum(1), parts[:, 4:].sum(1)]
     M = hide_entries(X, 0.2)
-    fit, gaps = ff.matrix_completion(turn(M), bounds=None), np.isnan(M)
+    fit, gaps = ff.matrix_completion(turn(M)), np.isnan(M)
     miss, std = turn(fit.to_dense()) - X, turn(error_bars(fit, turn(M).shape))
     alone = gaps & (gaps.sum(1) == 1)[:, None]
     assert abs(miss[alone]).max() < 1e-3

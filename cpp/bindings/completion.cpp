@@ -60,15 +60,24 @@ struct FoldedIn {
   Cells cells;
 };
 
+// From an array with a row for each line.
+Matrix features_from(const std::optional<Doubles>& features) {
+  if (!features) return {};
+  if (features->ndim() != 2) throw py::value_error("wrong number of axes");
+  return Matrix::Map(features->data(), features->shape(1), features->shape(0)).transpose();
+}
+
 Completed complete_matrix(const Observations& observations, MatrixRequest request,
-                          const Settings& settings) {
+                          const std::optional<Doubles>& row_features,
+                          const std::optional<Doubles>& col_features, const Settings& settings) {
+  const Covariates covariates{features_from(row_features), features_from(col_features)};
   Session session(settings);
   request.controls = session.controls();
   Samples samples;
   CompletionResult found;
   session.run(40 * observations.count(), [&] {
     samples = observations.collect();
-    found = complete(samples, request);
+    found = complete(samples, request, covariates);
   });
   return {{std::move(found.report), std::move(found.factors), found.noise},
           std::move(found.beliefs),
@@ -76,12 +85,14 @@ Completed complete_matrix(const Observations& observations, MatrixRequest reques
 }
 
 FoldedIn fold_rows_in(const Observations& observations, const Beliefs& beliefs,
-                      const Factors& columns, const Settings& settings) {
+                      const Factors& columns, const std::optional<Doubles>& row_features,
+                      const Settings& settings) {
+  const Matrix features = features_from(row_features);
   Samples samples;
   NewRows found;
   Session(settings).run(40 * observations.count(), [&] {
     samples = observations.collect();
-    found = fold_in(samples, beliefs, columns);
+    found = fold_in(samples, beliefs, columns, features);
   });
   return {std::move(found.factors), std::move(found.beliefs), found.residual,
           Cells(samples.rows, found.rejected)};
@@ -115,9 +126,24 @@ Doubles gradient_at(const Doubles& u, const Doubles& v, const Array<std::int64_t
   return to_array(gradient);
 }
 
+void bind_trend(py::module_& module) {
+  py::class_<Trend> trend(module, "Trend");
+  trend.def(py::init<>());
+  def_array(trend, "centre", &Trend::centre);
+  def_array(trend, "scale", &Trend::scale);
+  def_array(trend, "slopes", &Trend::slopes);
+  def_array(trend, "doubt", &Trend::doubt);
+  def_array(trend, "explained", &Trend::explained);
+  def_array(trend, "leverage_root", &Trend::leverage_root);
+  def_array(trend, "importance", &Trend::importance);
+  def_array(trend, "leverage", &Trend::leverage);
+  def_array(trend, "unknown", &Trend::unknown);
+}
+
 void bind_beliefs(py::module_& module) {
   py::class_<FittedSide> side(module, "Side");
   side.def_readwrite("uses_offset", &FittedSide::uses_offset)
+      .def_readwrite("trend", &FittedSide::trend)
       .def_readwrite("draws_are_responses", &FittedSide::draws_are_responses)
       .def_readwrite("stranger_scale", &FittedSide::stranger_scale)
       .def_readwrite("stranger_variance", &FittedSide::stranger_variance)
@@ -164,6 +190,7 @@ void bind_beliefs(py::module_& module) {
 }  // namespace
 
 void bind_completion(py::module_& module) {
+  bind_trend(module);
   bind_beliefs(module);
   py::class_<Cells>(module, "Cells")
       .def_readonly("starts", &Cells::starts)
@@ -179,8 +206,10 @@ void bind_completion(py::module_& module) {
       .def_readonly("rows", &FoldedIn::rows)
       .def_readonly("residual", &FoldedIn::residual)
       .def_readonly("cells", &FoldedIn::cells);
-  module.def("complete", complete_matrix, "observations"_a, "request"_a, "settings"_a);
-  module.def("fold_in", fold_rows_in, "observations"_a, "beliefs"_a, "columns"_a, "settings"_a);
+  module.def("complete", complete_matrix, "observations"_a, "request"_a, "row_features"_a,
+             "col_features"_a, "settings"_a);
+  module.def("fold_in", fold_rows_in, "observations"_a, "beliefs"_a, "columns"_a, "row_features"_a,
+             "settings"_a);
   module.def("error_bars", error_bars_at, "beliefs"_a, "rows"_a, "cols"_a, "settings"_a);
   module.def("beliefs_around", around, "factors"_a, "noise_std"_a, "share"_a, "settings"_a);
   module.def("sampled_gradient", gradient_at, "own"_a, "other"_a, "starts"_a, "columns"_a,

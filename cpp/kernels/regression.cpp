@@ -200,11 +200,13 @@ class Solver {
         spread_(round_up(entries_, kLanes<float>)),
         system_(entries_),
         theta_(size_ + 1),
+        pull_(size_),
         right_(size_ + 1),
         step_(size_ + 1),
         scratch_(2 * size_ + 1) {}
 
   void run() {
+    for (Index a = 0; a < size_; ++a) pull_[a] = broadcast(p_.prior_pull[a]);
     for (Index first = 0; first < rows_.rows; first += kWidth) {
       const int lanes = std::min<Index>(kWidth, rows_.rows - first);
       for (int lane = 0; lane < lanes; ++lane) gather(first + lane, lane);
@@ -311,6 +313,9 @@ class Solver {
     for (Index e = 0; e < std::ssize(data_); ++e)
       numbers(data_)[e * kWidth + lane] = numbers(gram_)[plan_.places[e]];
     for (Index a = 0; a < size; ++a) numbers(theta_)[a * kWidth + lane] = p_.means[row * size + a];
+    for (Index a = 0; p_.pull_stride && a < size; ++a) {
+      numbers(pull_)[a * kWidth + lane] = p_.prior_pull[row * p_.pull_stride + a];
+    }
     counts_[lane] = end - begin;
     weights_[lane] = p_.weights[row];
   }
@@ -353,7 +358,7 @@ class Solver {
     }
     multiply(system_.data(), theta_.data(), size_, right_.data());
     for (Index a = 0; a < size_; ++a) {
-      right_[a] -= data_[own + a] + spread_[own + a] + ridge * p_.prior_pull[a];
+      right_[a] -= data_[own + a] + spread_[own + a] + ridge * pull_[a];
     }
     return sweep_pivots(system_.data(), size_, scratch_.data());
   }
@@ -430,7 +435,8 @@ class Solver {
   double targets_[2 * kChunk];
   std::vector<V> products_;
   std::vector<V> gram_;
-  std::vector<V> data_, spread_, system_, theta_, right_, step_, scratch_;  // a row in each lane
+  std::vector<V> data_, spread_, system_, theta_, pull_, right_, step_,
+      scratch_;  // a row in each lane
   V counts_{}, weights_ = broadcast(1.0);
 };
 

@@ -20,6 +20,7 @@ struct Regression {
   Index spread_stride;
   const double* prior_precision;
   const double* prior_pull;  // the precision times the mean
+  Index pull_stride;         // from one row's to the next; 0 if they share one
   double noise;              // the variance at weight 1
   double relaxation;         // the change in the means is multiplied by this
 

@@ -62,6 +62,7 @@ __all__: list[str] = [
     "SweepResult",
     "TableModel",
     "TensorAnswer",
+    "Trend",
     "approximate",
     "available_threads",
     "beliefs_around",
@@ -552,11 +553,53 @@ class SensingResult(MatrixResult):
     @property
     def share(self) -> float: ...
 
+class Trend:
+    def __init__(self) -> None: ...
+    @property
+    def centre(self) -> numpy.typing.NDArray[numpy.float64]: ...
+    @centre.setter
+    def centre(self, arg1: typing.Annotated[numpy.typing.ArrayLike, numpy.float64]) -> None: ...
+    @property
+    def doubt(self) -> numpy.typing.NDArray[numpy.float64]: ...
+    @doubt.setter
+    def doubt(self, arg1: typing.Annotated[numpy.typing.ArrayLike, numpy.float64]) -> None: ...
+    @property
+    def explained(self) -> numpy.typing.NDArray[numpy.float64]: ...
+    @explained.setter
+    def explained(self, arg1: typing.Annotated[numpy.typing.ArrayLike, numpy.float64]) -> None: ...
+    @property
+    def importance(self) -> numpy.typing.NDArray[numpy.float64]: ...
+    @importance.setter
+    def importance(self, arg1: typing.Annotated[numpy.typing.ArrayLike, numpy.float64]) -> None: ...
+    @property
+    def leverage(self) -> numpy.typing.NDArray[numpy.float64]: ...
+    @leverage.setter
+    def leverage(self, arg1: typing.Annotated[numpy.typing.ArrayLike, numpy.float64]) -> None: ...
+    @property
+    def leverage_root(self) -> numpy.typing.NDArray[numpy.float64]: ...
+    @leverage_root.setter
+    def leverage_root(
+        self, arg1: typing.Annotated[numpy.typing.ArrayLike, numpy.float64]
+    ) -> None: ...
+    @property
+    def scale(self) -> numpy.typing.NDArray[numpy.float64]: ...
+    @scale.setter
+    def scale(self, arg1: typing.Annotated[numpy.typing.ArrayLike, numpy.float64]) -> None: ...
+    @property
+    def slopes(self) -> numpy.typing.NDArray[numpy.float64]: ...
+    @slopes.setter
+    def slopes(self, arg1: typing.Annotated[numpy.typing.ArrayLike, numpy.float64]) -> None: ...
+    @property
+    def unknown(self) -> numpy.typing.NDArray[numpy.float64]: ...
+    @unknown.setter
+    def unknown(self, arg1: typing.Annotated[numpy.typing.ArrayLike, numpy.float64]) -> None: ...
+
 class Side:
     draws_are_responses: bool
     has_own_centre: bool
     has_own_inflation: bool
     has_own_scale: bool
+    trend: Trend | None
     uses_offset: bool
     @property
     def centre(self) -> numpy.typing.NDArray[numpy.float64]: ...
@@ -891,7 +934,11 @@ def beliefs_around(
     settings: Settings,
 ) -> Beliefs: ...
 def complete(
-    observations: Observations, request: MatrixRequest, settings: Settings
+    observations: Observations,
+    request: MatrixRequest,
+    row_features: typing.Annotated[numpy.typing.ArrayLike, numpy.float64] | None,
+    col_features: typing.Annotated[numpy.typing.ArrayLike, numpy.float64] | None,
+    settings: Settings,
 ) -> Completed: ...
 def complete_tensor(
     shape: collections.abc.Sequence[typing.SupportsInt | typing.SupportsIndex],
@@ -955,7 +1002,11 @@ def fit_implicit(
     settings: Settings,
 ) -> ImplicitAnswer: ...
 def fold_in(
-    observations: Observations, beliefs: Beliefs, columns: Factors, settings: Settings
+    observations: Observations,
+    beliefs: Beliefs,
+    columns: Factors,
+    row_features: typing.Annotated[numpy.typing.ArrayLike, numpy.float64] | None,
+    settings: Settings,
 ) -> FoldedIn: ...
 def fold_in_clicks(
     clicks: Observations,

@@ -64,6 +64,12 @@ class Fitter {
     }
   }
 
+  void refit() {
+    has_tried_table_ = true;
+    job_.noise_at_last_loss = 0;
+    fit_and_grow();
+  }
+
  private:
   Variational& model() { return *job_.model; }
   Index rank() { return model().layout.rank; }
@@ -275,6 +281,11 @@ class Fitter {
 };
 
 }  // namespace
+
+void refit_automatically(Completion& job) {
+  Fitter(job).refit();
+  job.restore_covariances();
+}
 
 void complete_automatically(Completion& job) {
   Fitter(job).run();

@@ -9,6 +9,37 @@ namespace {
 // Covariances that are found from the pattern are held this many numbers at a time.
 constexpr Index kBatchNumbers = 1 << 22;
 
+// What the error of a line's prior mean adds to the variance of its entries. A change in that mean
+// moves the line by its covariance times the prior precision.
+class TrendError {
+ public:
+  explicit TrendError(const Side& side) : trend_(side.trend) {
+    if (!trend_) return;
+    using Math = Algebra<double>;
+    const Matrix precision = pseudo_inverse(side.prior_covariance);
+    doubt_ = Math::times(precision, Math::times(trend_->doubt, precision));
+    explained_ = Math::times(precision, Math::times(trend_->explained, precision));
+  }
+
+  // `regressors` has a padded column for each part of the entry.
+  double variance(Index line, const double* covariance, const Matrix& regressors) const {
+    if (!trend_) return 0;
+    const Index size = doubt_.rows();
+    const Matrix response =
+        unpack_symmetric(covariance, size).lazyProduct(regressors.topRows(size));
+    const auto through = [&](const Matrix& error) {
+      return error.lazyProduct(response).cwiseProduct(response).sum();
+    };
+    if (line < 0) return through(explained_);
+    return trend_->leverage[line] * through(doubt_) + trend_->unknown[line] * through(explained_);
+  }
+
+ private:
+  const std::optional<Trend>& trend_;
+  Matrix doubt_;
+  Matrix explained_;
+};
+
 // The variances of entries, for rows whose covariances are at hand.
 class EntryReader {
  public:
@@ -18,6 +49,8 @@ class EntryReader {
         cols_(cols),
         of_cols_(layout, cols, rows),
         of_rows_(layout, rows, cols),
+        row_trend_(rows),
+        col_trend_(cols),
         row_prior_(pack_symmetric(rows.prior_covariance)),
         col_prior_(pack_symmetric(cols.prior_covariance)),
         f_(of_cols_.stride(), layout.parts),
@@ -44,6 +77,11 @@ class EntryReader {
         from_row += times * own[e] * product;
         from_both += times * own[e] * spread_[e];
       }
+    }
+    from_row += row_trend_.variance(i, own, f_);
+    if (cols_.trend) {
+      of_rows_.write(mean(rows_, i), 1, g_.data());
+      from_col += col_trend_.variance(j, covariance(cols_, j, col_prior_), g_);
     }
     const double separate = std::max(0.0, from_row + from_col + from_both);
     if (i < 0 || j < 0 || rows_.draws.size() == 0 || cols_.draws.size() == 0) {
@@ -80,6 +118,8 @@ class EntryReader {
   const FittedSide& cols_;
   const Features of_cols_;
   const Features of_rows_;
+  const TrendError row_trend_;
+  const TrendError col_trend_;
   const Vector row_prior_;
   const Vector col_prior_;
   Matrix f_;

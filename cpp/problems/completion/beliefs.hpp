@@ -8,8 +8,8 @@
 
 namespace ff {
 
-// Of a Side, only the means, covariances, weights, prior and noise levels are kept up. It may have
-// one covariance for all its lines.
+// Of a Side, only the means, covariances, weights, prior, trend and noise levels are kept up. It
+// may have one covariance for all its lines.
 struct FittedSide : Side {
   // By line.
   Vector counts;  // of entries

@@ -10,6 +10,9 @@ namespace {
 
 void fit_zeros(Completion& job) {
   job.model.emplace(job.samples, false, false);
+  // Zeros have no size, and new rows will be measured in these units.
+  job.units.scale.setOnes();
+  job.units.common = 1;
   job.units.energy = 1;
   job.model->noise = 1e-300;
   job.model->sweep(Spread::kNone);
@@ -96,15 +99,19 @@ CompletionResult result_of(Completion& job, std::optional<Factors> estimate) {
   return result;
 }
 
-CompletionResult complete_all(Samples& samples, const MatrixRequest& request) {
+CompletionResult complete_all(Samples& samples, const MatrixRequest& request,
+                              const Covariates& covariates) {
   const bool automatic = request.method.automatic();
   const bool is_free = automatic && !request.psd;
   const bool offsets = is_free && request.offsets.value_or(true);
-  Completion job{samples, request,
+  Completion job{samples,
+                 request,
+                 covariates,
                  Units(samples, {.centred = offsets,
                                  .may_transpose = is_free,
                                  .lines_may_differ = is_free && request.noise.value_or(0) == 0}),
-                 Monitor(request.controls), Random(request.controls.seed)};
+                 Monitor(request.controls),
+                 Random(request.controls.seed)};
   // A row's offset has no meaning across columns in different units.
   job.model.emplace(samples, offsets && !job.units.by_column, offsets);
   std::optional<Factors> estimate;
@@ -112,6 +119,7 @@ CompletionResult complete_all(Samples& samples, const MatrixRequest& request) {
     fit_zeros(job);
   } else if (automatic) {
     complete_automatically(job);
+    if (covariates.any()) learn_from_features(job);
   } else {
     estimate = complete_as_published(job);
   }
@@ -119,6 +127,7 @@ CompletionResult complete_all(Samples& samples, const MatrixRequest& request) {
   // Entries that do not determine a low rank may still determine the covariance.
   if (automatic && result.report.reason && !job.is_table &&
       complete_as_table(job, TableChoice::kAlways)) {
+    if (covariates.any()) learn_from_features(job);
     result = result_of(job, std::nullopt);
   }
   if (job.units.transposed) samples.transpose();
@@ -127,14 +136,15 @@ CompletionResult complete_all(Samples& samples, const MatrixRequest& request) {
 
 }  // namespace
 
-CompletionResult complete(Samples& samples, const MatrixRequest& request) {
+CompletionResult complete(Samples& samples, const MatrixRequest& request,
+                          const Covariates& covariates) {
   if (samples.size() == 0) {
     throw std::invalid_argument("M has no observed entry; expected at least one");
   }
   const bool screens = request.method.automatic() && !request.psd && request.noise != 0.0;
   CompletionResult result;
   const auto fit = [&](Samples& kept) -> const Beliefs* {
-    result = complete_all(kept, request);
+    result = complete_all(kept, request, covariates);
     return result.report.status == Status::kStopped ? nullptr : &result.beliefs;
   };
   std::vector<WildCell> suspects;

@@ -12,7 +12,9 @@ struct CompletionResult : MatrixResult {
 };
 
 // Rescales the samples, and removes the wild cells. With `psd` they must hold both triangles.
-CompletionResult complete(Samples& samples, const MatrixRequest& request);
+// Only the automatic method reads the covariates.
+CompletionResult complete(Samples& samples, const MatrixRequest& request,
+                          const Covariates& covariates = {});
 
 struct NewRows {
   FittedSide beliefs;
@@ -23,7 +25,8 @@ struct NewRows {
 
 // Fits the rows of `samples` under the prior of the old ones, with the columns held fixed. Of
 // `columns` it reads `right` and `col_offset`, which belong to those beliefs. It changes the
-// samples as `complete` does, and removes those in columns that had no entries.
-NewRows fold_in(Samples& samples, Beliefs beliefs, Factors columns);
+// samples as `complete` does, and removes those in columns that had no entries. The rows'
+// features may be empty.
+NewRows fold_in(Samples& samples, Beliefs beliefs, Factors columns, const Matrix& features = {});
 
 }  // namespace ff

@@ -56,14 +56,13 @@ double Completion::least_noise() const {
 // The edge of the Marchenko-Pastur law.
 double Completion::chance() const {
   return model->noise * model->layout.parts *
-         square(std::sqrt(samples.rows.count) + std::sqrt(samples.cols.count)) /
-         samples.rows.entries();
+         square(std::sqrt(coverage.rows()) + std::sqrt(coverage.cols())) / samples.rows.entries();
 }
 
 double Completion::negligible() const {
   // Shrinkage leaves at least this share of `chance` to any component that is going to stay.
-  const double rows = samples.rows.count;
-  const double cols = samples.cols.count;
+  const double rows = coverage.rows();
+  const double cols = coverage.cols();
   const double lasting = rows * cols / std::pow(std::sqrt(rows) + std::sqrt(cols), 4);
   // That holds for lines of one length. Where a few hold most entries, the many short ones shrink
   // further, and a component that stays is weaker on average.

@@ -12,6 +12,7 @@ namespace ff {
 struct Completion {
   Samples& samples;
   const MatrixRequest& request;
+  const Covariates& covariates;
   Units units;
   Monitor monitor;
   Random random;
@@ -41,6 +42,9 @@ struct Completion {
   double chance() const;
   double negligible() const;
 
+  // Of a side of the model; empty if it has none.
+  const Matrix& features_of(const Side& side) const;
+
   // See graph.hpp.
   bool mixes_quickly();
   // Whether many lines can move together at little cost, which no one line's regression shows.
@@ -64,6 +68,11 @@ void settle(Completion& job, const Settling& plan = {});
 
 // Leaves `model` fitted, with rank, offsets and noise chosen.
 void complete_automatically(Completion& job);
+// Goes on from a fitted model whose priors have changed, which may bring out more components.
+void refit_automatically(Completion& job);
+
+// Lets the features of a fitted model's lines predict their prior means, and fits it again.
+void learn_from_features(Completion& job);
 
 // Tries further starts if the model may be a wrong local minimum. Returns whether one did better.
 bool search_starts(Completion& job);

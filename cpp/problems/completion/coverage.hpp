@@ -1,5 +1,5 @@
 // How well the number of entries covers a matrix of a given rank. A record is a line of the longer
-// side, and a feature one of the shorter.
+// side, and a feature one of the shorter. Lines without entries do not count.
 #pragma once
 
 #include "data/samples.hpp"
@@ -9,16 +9,22 @@ namespace ff {
 
 class Coverage {
  public:
-  explicit Coverage(const Samples& samples) : samples_(samples) {}
+  explicit Coverage(const Samples& samples)
+      : samples_(samples),
+        rows_(samples.rows.counts().cwiseMin(1).sum()),
+        cols_(samples.cols.counts().cwiseMin(1).sum()) {}
 
-  double records() const { return std::max(samples_.rows.count, samples_.cols.count); }
-  double features() const { return std::min(samples_.rows.count, samples_.cols.count); }
+  double rows() const { return rows_; }
+  double cols() const { return cols_; }
+
+  double records() const { return std::max(rows_, cols_); }
+  double features() const { return std::min(rows_, cols_); }
   double entries_in_a_record() const { return samples_.rows.entries() / records(); }
 
   // Real numbers observed, for each degree of freedom.
   double oversampling(Index rank) const {
-    return samples_.size() / std::max(1.0, freedom(samples_.rows.count, samples_.cols.count, rank,
-                                                   samples_.rows.complex, false));
+    return samples_.size() /
+           std::max(1.0, freedom(rows_, cols_, rank, samples_.rows.complex, false));
   }
 
   // With room for one more component.
@@ -44,6 +50,8 @@ class Coverage {
   static constexpr double kSparePairs = 10;
 
   const Samples& samples_;
+  Index rows_;
+  Index cols_;
 };
 
 }  // namespace ff

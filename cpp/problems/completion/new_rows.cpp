@@ -15,7 +15,7 @@ constexpr double kLeastSpare = 3;
 constexpr double kScoreRounding = 1e-13;
 
 // With the old rows' prior and conventions, and no knowledge of their own yet.
-FittedSide blank_rows(const FittedSide& old, const Lines& lines) {
+FittedSide blank_rows(const FittedSide& old, const Lines& lines, const Matrix& features) {
   Side side;
   side.uses_offset = old.uses_offset;
   side.keeps_covariances = false;
@@ -23,6 +23,12 @@ FittedSide blank_rows(const FittedSide& old, const Lines& lines) {
   side.weights.setOnes(lines.count);
   side.prior_mean = old.prior_mean;
   side.prior_covariance = old.prior_covariance;
+  if (old.trend && features.size()) {
+    side.trend = old.trend;
+    side.trend->apply_to(features);
+  } else if (old.trend) {
+    side.prior_covariance += old.trend->explained;
+  }
   side.levels = old.levels;
   FittedSide rows(std::move(side), lines.counts(), lines.parts());
   rows.stranger_scale = old.stranger_scale;
@@ -36,7 +42,7 @@ FittedSide blank_rows(const FittedSide& old, const Lines& lines) {
 }
 
 ChiSquares mahalanobis_sizes(const FittedSide& rows, double noise) {
-  const Matrix centred = rows.means.colwise() - rows.prior_mean;
+  const Matrix centred = rows.residuals();
   const Matrix pulls = Algebra<double>::times(rows.prior_precision, centred);
   return {rows.scores.row(kSquaredError) / noise + centred.cwiseProduct(pulls).colwise().sum(),
           rows.counts};
@@ -59,11 +65,12 @@ void widen_for_misfit(FittedSide& rows, const Layout& layout, double common_nois
 }
 
 // Replaces the rows of the beliefs. Returns the relative misfit.
-double regress(Samples& samples, Beliefs& beliefs, const FittedSide& old_rows) {
+double regress(Samples& samples, Beliefs& beliefs, const FittedSide& old_rows,
+               const Matrix& features) {
   const Layout layout = beliefs.layout();
   FittedSide& rows = beliefs.rows;
   const FittedSide& cols = beliefs.cols;
-  rows = blank_rows(old_rows, samples.rows);
+  rows = blank_rows(old_rows, samples.rows, features);
   const double unit = cols.scale.maxCoeff();
   const double energy = energy_of(samples.cols, unit);
   store_new_rows(samples, rows, cols);
@@ -134,7 +141,7 @@ void find_coordinates(const Beliefs& beliefs, Factors& factors) {
 
 }  // namespace
 
-NewRows fold_in(Samples& samples, Beliefs beliefs, Factors columns) {
+NewRows fold_in(Samples& samples, Beliefs beliefs, Factors columns, const Matrix& features) {
   const Vector& counts = beliefs.cols.counts;
   if (!counts.all()) samples.remove([&](Index, Index col, double) { return counts[col] == 0; });
   const FittedSide old_rows = beliefs.rows;
@@ -142,7 +149,7 @@ NewRows fold_in(Samples& samples, Beliefs beliefs, Factors columns) {
   NewRows result;
   result.rejected =
       fit_without_wild_cells(samples, find_suspects(samples, beliefs.fences), [&](Samples& kept) {
-        result.residual = regress(kept, beliefs, old_rows);
+        result.residual = regress(kept, beliefs, old_rows, features);
         return &beliefs;
       });
   with_field(columns.complex, [&]<class S>(S) { find_coordinates<S>(beliefs, columns); });

@@ -105,7 +105,7 @@ class Settler {
     const bool is_reweighted = learn_weights();
     safe_noise_ = std::max(model_.expected_noise(), job_.least_noise());
     model_.noise = is_cautious_ ? safe_noise_ : std::max(model_.likely_noise(), job_.least_noise());
-    model_.learn_priors();
+    ceiling_ += model_.learn_priors();
     const Index lost = model_.prune(job_.negligible());
     if (lost) job_.noise_at_last_loss = std::max(model_.noise, before);
     // The free energies of two different models do not compare.

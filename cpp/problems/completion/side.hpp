@@ -8,6 +8,7 @@
 #include "data/samples.hpp"
 #include "kernels/regression.hpp"
 #include "problems/completion/noise_levels.hpp"
+#include "problems/completion/trend.hpp"
 
 namespace ff {
 
@@ -32,9 +33,11 @@ struct Side {
   Vector weights;                 // precision of each line's noise, relative to the common one
   Vector prior_mean;
   Matrix prior_covariance;
-  NoiseLevels levels;  // that the weights were drawn from
+  std::optional<Trend> trend;  // shifts each line's prior mean, if the lines have features
+  NoiseLevels levels;          // that the weights were drawn from
 
   // From the last update; the moments are over the lines that have entries.
+  bool is_at_optimum = false;  // the means are those of the regressions, with no relaxation
   Matrix prior_precision;
   Matrix scores;
   Vector mean;
@@ -49,7 +52,10 @@ struct Side {
   // Of the means, and of the covariances if there are any.
   void take_moments(const Lines& lines);
   // The prior that makes the beliefs most likely.
-  void learn_prior();
+  void learn_prior(const Lines& lines);
+  void refresh_precision();
+  // Of the means from the prior ones, a column for each line.
+  Matrix residuals() const;
 
   // From the last update: the Kullback-Leibler divergence of the beliefs from the prior, and each
   // line's squared error against what that noise would leave.

@@ -15,6 +15,9 @@ constexpr double kLeastNoise = 1e-11;
 // The misfit that a start from a nearly singular covariance is taken to have.
 constexpr double kStartNoise = 1e-6;
 
+// Records with features each need a covariance, whose cost is the cube of this.
+constexpr Index kWidestWithFeatures = 100;
+
 // covariance = W W^T + noise I, and the records' factors are standard normal (Tipping and Bishop,
 // "Probabilistic principal component analysis", JRSS B 61, 1999).
 void adopt_covariance(Completion& job, const Covariance& covariance, std::optional<Index> low_rank,
@@ -65,6 +68,8 @@ bool table_is_worth_a_try(const Completion& job) {
 bool complete_as_table(Completion& job, TableChoice choice) {
   const MatrixRequest& request = job.request;
   if (request.rank || request.noise || request.psd || request.offsets == true) return false;
+  const bool has_features = job.features_of(job.model->rows).size() > 0;
+  if (has_features && job.coverage.features() > kWidestWithFeatures) return false;
   const bool offsets = request.offsets.value_or(true);
   std::optional<Covariance> covariance =
       Covariance::of(job.samples.rows, job.samples.cols.count, offsets);

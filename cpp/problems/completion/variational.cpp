@@ -91,8 +91,13 @@ void Variational::adopt(const Factors& factors) {
     side.means =
         line_means(layout, factor, side.uses_offset ? offset : Vector(), lines.count, conjugate);
     side.covariances.resize(0, 0);
+    side.is_at_optimum = false;
+    if (side.trend) {
+      side.trend->clear(layout.size());
+      side.prior_mean.setZero(layout.size());
+    }
     side.take_moments(lines);
-    side.learn_prior();
+    side.learn_prior(lines);
     side.prior_covariance.diagonal().array() +=
         kPriorMargin * ((side.scatter.diagonal() + side.mean.cwiseAbs2()).array() + noise);
   };
@@ -242,6 +247,7 @@ double Variational::return_to(const Mark& mark, double safe_noise) {
 // A sweep is block Gauss-Seidel on two blocks, so Young's formula applies. The cosine between the
 // blocks is that of two random subspaces holding these shares of the entries.
 double Variational::best_relaxation() const {
+  if (has_trend()) return 1;  // Slopes are learnt only from means at their optimum.
   const double each = layout.size() / samples_->size();
   const double a = std::min(0.5, each * rows.count());
   const double b = std::min(0.5, each * cols.count());
@@ -261,9 +267,17 @@ Spread Variational::cheapest_spread() const {
                                                                       : Spread::kUsual;
 }
 
-void Variational::learn_priors() {
-  rows.learn_prior();
-  cols.learn_prior();
+double Variational::learn_priors() {
+  double rise = 0;
+  for (Side* side : {&rows, &cols}) {
+    const Lines& lines = lines_of(*side);
+    if (side->trend) rise -= side->divergence(lines);
+    side->learn_prior(lines);
+    if (!side->trend) continue;
+    side->refresh_precision();
+    rise += side->divergence(lines);
+  }
+  return std::max(0.0, rise);
 }
 
 double Variational::expected_noise() const { return (squared_error + variance) / samples_->size(); }

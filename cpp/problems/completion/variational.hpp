@@ -76,7 +76,9 @@ class Variational {
   double best_relaxation() const;
   Spread cheapest_spread() const;
 
-  void learn_priors();
+  // Returns how far that may have raised the free energy, which only the slopes of a trend can do.
+  double learn_priors();
+  bool has_trend() const { return rows.trend || cols.trend; }
   // The noise that is best for the present beliefs, and a leap to where that would lead.
   double expected_noise() const;
   double likely_noise() const;

@@ -58,7 +58,7 @@ class ImplicitFit(MatrixFit):
         left = np.where(has_no_factor, self.left.mean(axis=0), self.left)
         return MatrixFit.top(replace(self, left=left), rows, k)
 
-    def fold_in(self, new_rows: Any, *, observed: None = None) -> Self:
+    def fold_in(self, new_rows: Any, *, observed: None = None, row_features: None = None) -> Self:
         """A fit for further users, which minimises the same loss with `right` held fixed.
 
         Parameters
@@ -70,6 +70,7 @@ class ImplicitFit(MatrixFit):
         -------
         ImplicitFit
         """
+        self._check_takes(row_features)
         if observed is not None:
             raise ValueError("observed= has no meaning for clicks, where every cell counts")
         table = as_clicks("new_rows", read_new_rows(new_rows, None, self._axes, self.left.dtype))

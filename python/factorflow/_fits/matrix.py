@@ -14,12 +14,18 @@ from .._base import checks
 from .._base.checks import Array, Floats
 from .._base.controls import Settings
 from .._inputs.axes import Axes
+from .._inputs.features import read_features
 from .._inputs.labels import Labels
 from .._inputs.table import Table, read_new_rows
 from .bounds import Bounds
 from .fit import Fit
 from .posterior import Beliefs, Pattern, Side, check_pattern
 from .storage import require, storable
+
+# With less noise than this, in units of their variance, data obey some linear relation exactly.
+_EXACT_RELATION = 1e-6
+# An estimate so many error bars beyond an inferred bound is no error of the fit.
+_DETERMINED = 30
 
 
 @storable("matrix_fit")
@@ -60,6 +66,8 @@ class MatrixFit(Fit):
     _own_beliefs: Beliefs | None = None
     _seen: Pattern | None = None
     _rejected: tuple[Array, Array] | None = None  # rows and columns
+    _takes_features: bool = False  # of its rows
+    _feature_names: Labels | None = None
     _share: float = 1.0  # of the entries that were fitted, if there are no beliefs of its own
 
     @property
@@ -255,7 +263,7 @@ class MatrixFit(Fit):
         labels = found if self.col_labels is None else np.asarray(self.col_labels)[found]
         return labels.reshape(*places.shape, k), values.reshape(*places.shape, k)
 
-    def fold_in(self, new_rows: Any, *, observed: Any = None) -> Self:
+    def fold_in(self, new_rows: Any, *, observed: Any = None, row_features: Any = None) -> Self:
         """A fit for further rows, with `right` and `col_offset` held fixed.
 
         Parameters
@@ -265,6 +273,9 @@ class MatrixFit(Fit):
             column labels, these are matched, and unknown columns are ignored.
         observed : array_like of bool, optional
             For dense input, True where an entry was measured.
+        row_features : frame or array_like, optional
+            Those of the new rows, if `matrix_completion` was given such. They are matched as they
+            are there, and their columns go by name.
 
         Returns
         -------
@@ -278,9 +289,21 @@ class MatrixFit(Fit):
         >>> fit.fold_in([5, None, 10]).to_dense().round(6)
         array([[ 5., 15., 10.]])
         """
-        return self._regress(
-            read_new_rows(new_rows, observed, self._axes, self.left.dtype), self._beliefs
-        )
+        self._check_takes(row_features)
+        table = read_new_rows(new_rows, observed, self._axes, self.left.dtype)
+        table, features = read_features("row_features", row_features, table, 0)
+        trend = self._beliefs.rows.trend
+        if features is None:
+            new = self._regress(table, self._beliefs)
+            return replace(new, _takes_features=False, _feature_names=None)
+        if trend is None:  # The old rows' features did not vary.
+            return self._regress(table, self._beliefs)
+        values = features.in_order_of("row_features", self._feature_names, len(trend.importance))
+        return self._regress(table, self._beliefs, values)
+
+    def _check_takes(self, row_features: Any) -> None:
+        if row_features is not None and not self._takes_features:
+            raise ValueError("row_features is given, but this fit was made without any")
 
     def _entries(self, rows: Any, cols: Any) -> tuple[tuple[int, ...], Array, Array]:
         """The shape that they broadcast to, and their flat positions."""
@@ -307,8 +330,8 @@ class MatrixFit(Fit):
         )
         return values
 
-    def _regress(self, table: Table, beliefs: Beliefs) -> Self:
-        found = beliefs.fold_in(table.for_core(), self.right, self.col_offset)
+    def _regress(self, table: Table, beliefs: Beliefs, features: Floats | None = None) -> Self:
+        found = beliefs.fold_in(table.for_core(), self.right, self.col_offset, features)
         row_offset = checks.unflat(found.factors.row_offset, self.left.dtype)
         left = checks.unflat(found.factors.left, self.left.dtype)
         new = self._for_rows(
@@ -356,8 +379,19 @@ class MatrixFit(Fit):
         return self.rejected if self._rejected and len(self._rejected[0]) else None
 
     def _clip(self, values: Array, rows: Array, cols: Array) -> None:
-        if self._bounds is not None:
+        """Bounds that were only inferred give way to an entry that the data determine."""
+        if self._bounds is None:
+            return
+        beliefs = self._own_beliefs
+        if self._bounds.exempt is None or beliefs is None or beliefs.noise > _EXACT_RELATION:
             self._bounds.clip(values, rows, cols)
+            return
+        free = values.copy()
+        self._bounds.clip(values, rows, cols)
+        if (moved := values != free).any():
+            i, j = (np.broadcast_to(places, values.shape)[moved] for places in (rows, cols))
+            is_sure = abs(values - free)[moved] > _DETERMINED * beliefs.error_bars(i, j).estimate
+            values[moved] = np.where(is_sure, free[moved], values[moved])
 
     @cached_property
     def _beliefs(self) -> Beliefs:
@@ -424,7 +458,8 @@ class MatrixFit(Fit):
 class ApproximationFit(MatrixFit):
     """The fit of a whole matrix, for which a new row is simply projected."""
 
-    def fold_in(self, new_rows: Any, *, observed: Any = None) -> Self:
+    def fold_in(self, new_rows: Any, *, observed: Any = None, row_features: Any = None) -> Self:
+        self._check_takes(row_features)
         if (
             checks.is_sparse(new_rows)
             and observed is None

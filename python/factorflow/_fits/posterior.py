@@ -43,6 +43,53 @@ def core_factors(left: Array, right: Array, col_offset: Array | None = None) -> 
     )
 
 
+@storable("trend")
+@dataclass(frozen=True)
+class Trend:
+    """How the features of a side's lines shift their priors; see trend.hpp."""
+
+    centre: Floats
+    scale: Floats
+    slopes: Floats
+    doubt: Floats
+    explained: Floats
+    leverage_root: Floats
+    importance: Floats
+    leverage: Floats
+    unknown: Floats
+
+    @classmethod
+    def from_core(cls, trend: _core.Trend) -> Trend:
+        return cls(**{field.name: getattr(trend, field.name) for field in fields(cls)})
+
+    def for_core(self) -> _core.Trend:
+        trend = _core.Trend()
+        for name, value in vars(self).items():
+            setattr(trend, name, value)
+        return trend
+
+    def only(self, lines: Array) -> Trend:
+        return replace(self, leverage=self.leverage[lines], unknown=self.unknown[lines])
+
+    def check_against(self, count: int, size: int) -> None:
+        """That it can belong to so many lines, each of so many unknowns."""
+        features, used = self.importance.size, int((self.scale > 0).sum())
+        shapes = {
+            "centre": (2 * features,),
+            "scale": (2 * features,),
+            "slopes": (used, size),
+            "doubt": (size, size),
+            "explained": (size, size),
+            "leverage_root": (used, used),
+            "importance": (features,),
+            "leverage": (count,),
+            "unknown": (count,),
+        }
+        for name, shape in shapes.items():
+            checks.shaped(name, getattr(self, name), shape)
+        require(used and (self.scale >= 0).all(), "features with positive scales")
+
+
 @storable("side")
 @dataclass(frozen=True)
 class Side:
@@ -71,18 +118,22 @@ class Side:
     has_own_centre: bool
     has_own_scale: bool
     has_own_inflation: bool
+    trend: Trend | None = None
 
     @classmethod
     def from_core(cls, side: _core.Side) -> Side:
-        return cls(**{field.name: getattr(side, field.name) for field in fields(cls)})
+        found = {field.name: getattr(side, field.name) for field in fields(cls)}
+        found["trend"] = side.trend and Trend.from_core(side.trend)
+        return cls(**found)
 
     def copy_to(self, side: _core.Side) -> None:
         for name, value in vars(self).items():
-            setattr(side, name, value)
+            setattr(side, name, value.for_core() if isinstance(value, Trend) else value)
 
     def only(self, lines: Array) -> Side:
         """Those lines of this side."""
         kept: dict[str, Any] = {name: getattr(self, name)[lines] for name in _BY_LINE}
+        kept["trend"] = self.trend and self.trend.only(lines)
         if len(self.covariances) > 1:
             kept["covariances"] = self.covariances[lines]
         if len(self.starts):
@@ -116,6 +167,8 @@ class Side:
         require(kept or len(self.starts), "the lines' covariances or their pattern")
         lines, drawn = self.draws.shape
         require(lines == count and (drawn % size if size else drawn) == 0, "whole draws")
+        if self.trend is not None:
+            self.trend.check_against(count, size)
 
 
 @storable("beliefs")
@@ -170,10 +223,14 @@ class Beliefs:
         needed = replace(self, rows=row_side, cols=col_side)
         return _core.error_bars(needed.for_core(), i, j, Settings())
 
-    def fold_in(self, entries: _core.Observations, right: Array, offset: Array) -> _core.FoldedIn:
+    def fold_in(
+        self, entries: _core.Observations, right: Array, offset: Array, features: Floats | None
+    ) -> _core.FoldedIn:
         """For a fit with that right factor and those column offsets."""
         beliefs = self.with_rows(self.rows.only(np.zeros(0, int))).for_core()
-        return _core.fold_in(entries, beliefs, core_factors(right[:0], right, offset), Settings())
+        return _core.fold_in(
+            entries, beliefs, core_factors(right[:0], right, offset), features, Settings()
+        )
 
     def check_against(self, left: Array, right: Array) -> None:
         """That these can be the beliefs behind those factors, for a fit read from a file."""

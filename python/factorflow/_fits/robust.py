@@ -129,7 +129,7 @@ class RobustFit(MatrixFit):
         """The noise in each column, which is what matters if they are in different units."""
         return self._col_noise.copy()
 
-    def fold_in(self, new_rows: Any, *, observed: Any = None) -> Self:
+    def fold_in(self, new_rows: Any, *, observed: Any = None, row_features: None = None) -> Self:
         """Separates further samples, robustly, against this fit's `right`.
 
         Parameters
@@ -144,6 +144,7 @@ class RobustFit(MatrixFit):
         RobustFit
             The fit of those samples. Each gets the same estimate in any batch.
         """
+        self._check_takes(row_features)
         dtype = self.left.dtype
         is_complex = dtype.kind == "c"
         samples = read_new_samples(new_rows, observed, self._axes, dtype)

@@ -15,6 +15,7 @@ from .._fits.fit import announced
 from .._fits.matrix import MatrixFit
 from .._fits.posterior import Beliefs
 from .._inputs.clicks import refuse_clicks
+from .._inputs.features import read_features
 from .._inputs.table import read_table
 from ..methods import MethodLike
 from .question import MAX_RANK, Question, descents
@@ -34,6 +35,8 @@ def matrix_completion(
     rank: int | None = None,
     *,
     observed: ArrayLike | None = None,
+    row_features: Any = None,
+    col_features: Any = None,
     psd: bool = False,
     offsets: bool | None = None,
     noise_std: float | None = None,
@@ -62,6 +65,11 @@ def matrix_completion(
         zero.
     observed : array_like of bool, optional
         For dense input, True where an entry was measured.
+    row_features, col_features : frame or array_like, optional
+        Up to 1000 numbers that describe each row, or each column, in any units and with NaN for
+        gaps. They count as far as the entries bear them out. A frame is matched by its index, and
+        an array by position. A label that only the frame has adds a row or column to the fit,
+        which is predicted from its features.
     psd : bool, default False
         The matrix is Hermitian and positive semidefinite. One triangle is enough.
     offsets : bool, optional
@@ -90,6 +98,7 @@ def matrix_completion(
     .. [1] A. Ilin and T. Raiko, "Practical approaches to principal component analysis in the
        presence of missing values", JMLR 11, 2010.
     .. [2] J. H. Hong and A. Fitzgibbon, "Secrets of matrix factorization", ICCV 2015.
+    .. [3] D. Agarwal and B.-C. Chen, "Regression-based latent factor models", KDD 2009.
 
     Examples
     --------
@@ -102,9 +111,13 @@ def matrix_completion(
     True
     """
     table = read_table("M", M, observed, symmetric=checks.flag("psd", psd))
-    limits = Bounds.read(bounds, table, psd)
     if rank != 1 and method == "auto":
         refuse_clicks("M", table)
+    table, of_rows = read_features("row_features", row_features, table, 0)
+    table, of_cols = read_features("col_features", col_features, table, 1)
+    if (of_rows or of_cols) and (psd or method != "auto"):
+        raise ValueError('row_features and col_features need method="auto" and psd=False')
+    limits = Bounds.read(bounds, table, psd)
     question = Question(
         table.axes,
         table.dtype,
@@ -124,10 +137,18 @@ def matrix_completion(
     )
     question.start_from(init)
     with Settings(threads, tol, max_iter, callback, progress, rng, question) as settings:
-        answer = _core.complete(table.for_core(), question.request, settings)
+        answer = _core.complete(
+            table.for_core(),
+            question.request,
+            of_rows.values if of_rows else None,
+            of_cols.values if of_cols else None,
+            settings,
+        )
     fit = MatrixFit(
         **question.fields(answer.result),
         _own_beliefs=Beliefs.from_core(answer.beliefs),
+        _takes_features=of_rows is not None,
+        _feature_names=of_rows.names if of_rows else None,
         _seen=(answer.cells.starts, answer.cells.columns),
         _rejected=(answer.cells.rejected_rows, answer.cells.rejected_cols),
     )
