@@ -293,6 +293,14 @@ def test_dask_chunks_of_a_narrower_type_are_widened():
 def test_the_core_checks_what_a_callback_returns(result):
     with pytest.raises((TypeError, ValueError), match="the product"):
         ff._core.largest_eigenvalue(4, lambda vector: result, 1e-7)
+    layout = {"cols": 4, "complex": False, "single": False}
+    remote = ff._core.remote(
+        heights=[4], sweep_chunks=lambda *_: [], find_row_norms=lambda: result, **layout
+    )
+    with pytest.raises((TypeError, ValueError), match="the row norms"):
+        ff._core.row_norms(remote, Settings())
+    with pytest.raises(ValueError, match="a result for each chunk"):
+        ff._core.sweep(remote, ff._core.Loss(), Settings(), x=np.ones(4))
 
 
 def test_the_core_checks_the_sizes_in_a_sweep():

@@ -120,9 +120,13 @@ def test_error_estimates_allow_for_conditioning_and_uneven_noise(rng):
     assert max(ratios) < 4
 
 
-def test_sensing_under_smooth_sensors(planted):
+def test_sensing_under_smooth_sensors(planted, rng):
     A, M = normal((500, 12, 12)).cumsum(1).cumsum(2), planted(12, 12, 2)
-    assert difference(ff.matrix_sensing(A, np.tensordot(A, M), 2).to_dense(), M) < 1e-6
+    y = np.tensordot(A, M)
+    assert difference(ff.matrix_sensing(A, y, 2).to_dense(), M) < 1e-6
+    fit = ff.matrix_sensing(A, y + 0.01 * y.std() * normal(500, rng=rng), 2)
+    values, deviations = fit.predict(*np.indices(M.shape), return_std=True)
+    assert 0.3 < np.linalg.norm(values - M) / np.linalg.norm(deviations) < 2
 
 
 @pytest.mark.parametrize("offset", [-0.3, 0.05, 1, 10])

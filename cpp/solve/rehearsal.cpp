@@ -76,9 +76,11 @@ Stability perturb_and_refit(Estimator& model, const Minimum& fit, bool only_if_r
       stability.rival_distance = gap;
       break;
     }
-    // Too slow to tell; or else caught in a local minimum, which a smaller step will avoid.
-    if (side.iterations() - before >= effort.iterations) {
-      stability.error = std::max(stability.error, gap);
+    // It may be caught in a local minimum, which a smaller step will avoid. If there is no telling,
+    // the share of the step that is left counts as error.
+    const bool is_too_slow = side.iterations() - before >= effort.iterations;
+    if (is_too_slow || size == std::ranges::min(kPerturbations)) {
+      stability.error = std::max(stability.error, gap * kPerturbations[0] / size);
       break;
     }
   }
@@ -108,7 +110,8 @@ Uncertainty jackknife_error(Estimator& model, const Minimum& fit, bool is_routin
     model.random.shuffle(rows);
     for (Index k = 0; k < dropped; ++k) kept.weights[rows[k]] = 0;
     Vector x = fit.x;
-    model.with_data(std::move(kept), side)->refit(x, {.patience = kRehearsalPatience});
+    model.with_data(std::move(kept), side)
+        ->refit(x, {is_routine ? kRoutinePatience : kRehearsalPatience});
     const double gap = model.distance(x, fit.x);
     squares += square(gap);
     // The same distance, relative to either end, gives the ratio of their lengths.

@@ -73,7 +73,9 @@ constexpr double kDroppedSpare = 0.25;
 // noise may lie in a few of them only.
 constexpr double kJackknifeDimensions = 32;
 constexpr double kFewDimensions = 4;
-constexpr double kRehearsalPatience = 0.05;
+// Where a descent crawls, each step gains little though much of the distance is still to come.
+constexpr double kRoutinePatience = 0.05;
+constexpr double kRehearsalPatience = 0.002;
 // An error of `kSeveralTimes` the estimate should have a chance under `kRareError`.
 constexpr double kSeveralTimes = 4;
 constexpr double kRareError = 0.003;
