@@ -13,6 +13,9 @@ constexpr Index kMostNumbers = 1 << 17;
 constexpr Index kMostPairsPerUnknown = 2;
 constexpr double kSufficientDecrease = 1e-4;  // Armijo's constant
 constexpr Index kMaxBacktracks = 20;
+constexpr double kShortestCut = 0.1;     // the usual safeguard of an interpolated step
+constexpr double kLossRounding = 1e-13;  // the relative error of a long sum of doubles
+constexpr double kLastOverNext = 10;     // how fast the gains of a well-conditioned descent fall
 
 }  // namespace
 
@@ -22,8 +25,8 @@ bool Lbfgs::tell(const Value& value) {
   if (!first && !(gain >= -kSufficientDecrease * step_ * slope_)) {
     // The minimum of the parabola through both values, kept within bounds.
     const double best = -slope_ * step_ / (2 * (-gain - slope_ * step_));
-    step_ *= std::isfinite(best) ? std::clamp(best, 0.1, 0.5) : 0.1;
-    if (++backtracks_ > kMaxBacktracks || -slope_ * step_ < 1e-13 * value_.loss)
+    step_ *= std::isfinite(best) ? std::clamp(best, kShortestCut, 0.5) : kShortestCut;
+    if (++backtracks_ > kMaxBacktracks || -slope_ * step_ < kLossRounding * value_.loss)
       ending_ = Ending::kSettled;
     combine(trial_, 1, x_, step_, direction_);
     return false;
@@ -41,7 +44,7 @@ bool Lbfgs::tell(const Value& value) {
   aim();
   // Both the last gain and the next are negligible beside the loss that noise explains.
   const double negligible = square(goal_.patience) * goal_.crowding * value.loss;
-  calm_ = !first && -slope_ <= 2 * negligible && gain <= 10 * negligible ? calm_ + 1 : 0;
+  calm_ = !first && -slope_ <= 2 * negligible && gain <= kLastOverNext * negligible ? calm_ + 1 : 0;
   if (calm_ >= 2 || !(slope_ < 0)) {
     ending_ = Ending::kSettled;
   } else if (iterations_ >= goal_.iterations) {

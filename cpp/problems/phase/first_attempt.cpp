@@ -26,7 +26,12 @@ void by_kaczmarz(const Model& model, const Signals& signals) {
   for (Signal* signal : inexact) {
     if (!(signal->residual < kLost)) start_at_random(model, *signal);
   }
-  descend(model, inexact, {.effort = {.iterations = kShortDescent}});
+  // A tenth of the statistical error adds half a percent to it. A named likelihood gets its
+  // minimum.
+  constexpr double kAutomaticPatience = 0.1;
+  const double patience =
+      model.request.noise == Noise::kAuto ? kAutomaticPatience : Effort().patience;
+  descend(model, inexact, {.effort = {patience, kShortDescent}});
   measure(model, inexact);
   finish(model, select(signals, is_settled), kShortDescent);
 }

@@ -22,6 +22,9 @@ constexpr double kBrightExcess = 1.6;
 constexpr double kBrightQuantile = 0.3;  // low, as outliers gather among the bright
 constexpr double kLeastBrightSlope = 0.3;
 constexpr double kFewPhotons = 0.6;  // a share of the rows that are lit
+constexpr Index kFewestTies = 3;     // Two values may tie by symmetry.
+constexpr double kMostFitted = 0.9;  // keeps a quantile clear of the largest misfits
+constexpr double kExactLevel = 3;    // times the goal: below that, misfits are all alike
 // Geman-McClure widths in usual misfits: narrow while the fit is blurred, and then efficient.
 constexpr double kNarrowWidth = 1.5;
 constexpr double kWidth = 3;
@@ -44,7 +47,7 @@ void find_ceiling(Signal& signal) {
   const auto b = Vector::Map(signal.amplitude.data(), signal.rows).array();
   const double top = b.maxCoeff();
   const Index ties = (b == top).count();
-  if (ties < 3 || ties > signal.observed_count / 2) return;
+  if (ties < kFewestTies || ties > signal.observed_count / 2) return;
   const double next = (b < top).select(b, 0).maxCoeff();
   if (ties > 2 * (b == next).count() + 2) signal.ceiling = top;
 }
@@ -78,8 +81,9 @@ MisfitScale::MisfitScale(const Model& model, const Signal& signal)
 
   // A fit can pass through as many rows as it has unknowns, so look at the middle of the others.
   const double middle =
-      0.5 + 0.5 * std::min(0.9, signal.census(model).unknowns / signal.observed_count);
-  usual_ = std::max(quantile(misfits, middle), 3 * signal.goal(model).residual * brightness_);
+      0.5 + 0.5 * std::min(kMostFitted, signal.census(model).unknowns / signal.observed_count);
+  usual_ =
+      std::max(quantile(misfits, middle), kExactLevel * signal.goal(model).residual * brightness_);
   // With few photons most counts are zero, and a count of one is no outlier.
   if (lit.size() < kFewPhotons * misfits.size())
     usual_ = std::max(usual_, 0.5 * quantile(lit, 0.5));
