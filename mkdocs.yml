@@ -12,6 +12,7 @@ nav:
       - matrix-completion.md
       - tables.md
       - implicit-feedback.md
+      - tensor-completion.md
       - robust-pca.md
       - models.md
       - scaling.md
