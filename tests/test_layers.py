@@ -2,6 +2,7 @@
 
 import ast
 import re
+from collections import Counter
 from graphlib import TopologicalSorter
 from pathlib import Path
 
@@ -39,3 +40,13 @@ def imported_files(path):
 def test_the_package_has_no_circle_of_imports():
     graph = {path: set(imported_files(path)) for path in (ROOT / "python").rglob("*.py")}
     assert len(list(TopologicalSorter(graph).static_order())) == len(graph)
+
+
+def test_no_two_headers_define_one_class():
+    """The linker would silently merge their inline members."""
+    names = Counter(
+        (re.search(r"(?m)^namespace ([\w:]+)", text)[1], name)
+        for text in map(Path.read_text, (ROOT / "cpp").rglob("*.hpp"))
+        for name in re.findall(r"(?m)^(?:class|struct|enum class) (\w+)[^;<\n]*\{", text)
+    )
+    assert [name for name, count in names.items() if count > 1] == []

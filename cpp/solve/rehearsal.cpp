@@ -87,7 +87,7 @@ Stability perturb_and_refit(Estimator& model, const Minimum& fit, bool only_if_r
   return stability;
 }
 
-Uncertainty jackknife_error(Estimator& model, const Minimum& fit, bool is_routine) {
+FitError jackknife_error(Estimator& model, const Minimum& fit, bool is_routine) {
   Monitor side = model.monitor.aside(kNoLimit);
   const Data data = model.data();
   std::vector<Index> rows;

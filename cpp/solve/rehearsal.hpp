@@ -9,7 +9,7 @@ namespace ff {
 Stability perturb_and_refit(Estimator& model, const Minimum& fit, bool only_if_routine);
 
 // Relative to the fit.
-struct Uncertainty {
+struct FitError {
   double error;
   double of_length = 0;  // the part of it that stretches the fit
 };
@@ -17,7 +17,7 @@ struct Uncertainty {
 // The error by the delete-d jackknife (Shao and Wu, Annals of Statistics 1989): refits without a
 // random share of the rows. To first order it is the sandwich estimate, so it allows for
 // conditioning and for uneven noise under any loss; and it sees rows that the fit leans on alone.
-Uncertainty jackknife_error(Estimator& model, const Minimum& fit, bool is_routine);
+FitError jackknife_error(Estimator& model, const Minimum& fit, bool is_routine);
 
 // The squared correlation, less that of chance, between data and the predictions of fits that never
 // saw them. Nothing, if the fit explains so much that there is no need to ask.

@@ -15,19 +15,19 @@ double allowance_for_few_residuals(const Census& census) {
 
 // From an error relative to the fit to one relative to the truth. That is shorter than the fit by
 // the error's own share, and by more if the fit may owe its length to noise.
-double relative_to_truth(const Uncertainty& found) {
+double relative_to_truth(const FitError& found) {
   const double length =
       std::sqrt(std::max(0.0, 1 - square(found.error))) - kLengthErrors * found.of_length;
   return found.error < length ? found.error / length : 1;
 }
 
 // The error within the fit's own basin.
-Uncertainty local_error(Estimator& model, const Minimum& fit, const Stability& stability) {
+FitError local_error(Estimator& model, const Minimum& fit, const Stability& stability) {
   const std::optional<double> textbook = model.textbook_error(fit);
   const double least = std::max(stability.error, textbook.value_or(0));
   if (model.is_exact(fit)) return {std::max(least, fit.census.error(fit.misfit()))};
   if (stability.routine && textbook && least < kSmallError) return {least};
-  const Uncertainty found = jackknife_error(model, fit, stability.routine);
+  const FitError found = jackknife_error(model, fit, stability.routine);
   const double allowance = allowance_for_few_residuals(fit.census);
   return {allowance * std::max(least, found.error), allowance * found.of_length};
 }
@@ -51,7 +51,7 @@ Solution gather(Estimator& model, const Search& search, std::optional<Stability>
   if (!stability) stability = perturb_and_refit(model, fit, false);
   evidence.rival_distance = stability->rival_distance;
   if (evidence.rival_distance) return {fit, evidence};
-  Uncertainty found = local_error(model, fit, *stability);
+  FitError found = local_error(model, fit, *stability);
   const double spread = search.spread();
   if (spread > std::max(kDistinctRival * found.error, std::sqrt(model.exact_misfit(fit)))) {
     evidence.rival_distance = spread;

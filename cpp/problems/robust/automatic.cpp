@@ -317,7 +317,7 @@ class Separator {
   Separation& job_;
   Stepper stepper_;
   Growth growth_;
-  Trend trend_;
+  MisfitTrend trend_;
   Stage stage_ = Stage::kGuessedLimits;
 
   Squeeze squeeze_;  // the present one, or else the last

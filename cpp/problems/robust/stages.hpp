@@ -18,7 +18,7 @@ struct Squeeze {
   int calm = 0;
 
   // It ends when it stops paying, or has paid: clipping is slow once the outliers stand clear.
-  bool is_over(const Trend& trend) {
+  bool is_over(const MisfitTrend& trend) {
     constexpr double kCalmFall = 0.03, kCollapse = 0.02;
     constexpr int kCalmPasses = 3;
     calm = trend.fall() < kCalmFall ? calm + 1 : 0;

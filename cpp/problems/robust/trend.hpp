@@ -7,7 +7,7 @@
 
 namespace ff {
 
-class Trend {
+class MisfitTrend {
  public:
   void update(const Stepper& stepper) {
     const double ratio = stepper.level() / std::exchange(level_, stepper.level());
