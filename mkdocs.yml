@@ -9,6 +9,7 @@ nav:
   - Guides:
       - phase-retrieval.md
       - ptychography.md
+      - single-patterns.md
       - matrix-completion.md
       - tables.md
       - implicit-feedback.md

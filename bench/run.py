@@ -18,6 +18,7 @@ import cases_features
 import cases_gaps as gaps
 import cases_imaging as imaging
 import cases_matrices as matrices
+import cases_patterns as patterns
 import cases_separation as separation
 import cases_signals as signals
 import cases_tensors
@@ -32,6 +33,7 @@ GROUPS = {
         signals.dense_kernels,
         signals.phase,
         signals.masks,
+        patterns.patterns,
         signals.batch,
         signals.phase_methods,
         signals.models,
@@ -53,6 +55,7 @@ GROUPS = {
 SOLVES = (
     "phase",
     "masks",
+    "patterns",
     "batch",
     "models",
     "ptychography",

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from . import matrices, signals, tensors
+from . import matrices, patterns, signals, tensors
 from .trial import Outcome
 
-FAMILIES = signals.FAMILIES | matrices.FAMILIES | tensors.FAMILIES
+FAMILIES = signals.FAMILIES | patterns.FAMILIES | matrices.FAMILIES | tensors.FAMILIES
 
 
 def trial(family: str, seed: int) -> Outcome:

@@ -15,6 +15,7 @@ void bind_all(pybind11::module_& module) {
   FF_BIND(ptychography);
   FF_BIND(sweeps);
   FF_BIND(phase);
+  FF_BIND(single_pattern);
   FF_BIND(models);
   FF_BIND(matrices);
   FF_BIND(lowrank);

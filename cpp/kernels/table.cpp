@@ -20,6 +20,7 @@ extern "C" FF_EXPORT void factorflow_kernels(Kernels& table) {
   add_dense_kernels(own);
   add_diffraction_kernels(own);
   add_scan_kernels(own);
+  add_reflection_kernels(own);
   add_sparse_kernels(own);
   add_algebra_kernels(own);
   add_regression_kernels(own);

@@ -9,6 +9,7 @@
 #include "kernels/loss.hpp"
 #include "kernels/outer_products.hpp"
 #include "kernels/padded_product.hpp"
+#include "kernels/reflections.hpp"
 #include "kernels/sampled.hpp"
 #include "kernels/scan.hpp"
 #include "kernels/storage.hpp"
@@ -77,6 +78,8 @@ struct PrecisionKernels {
                  double step, double* out, Index size);
   imaging::ScanKernels<T> scan;
 
+  ModulusSums (*project_modulus)(const ModulusProjection<T>&);
+
   // out[k] = u[rows[k]] . conj(v[cols[k]]), for rows that are not padded. Returns `count`, or the
   // first k that is out of range.
   Index (*sampled_product)(Bundle<const T> u, Bundle<const T> v, bool complex, const Index* rows,
@@ -143,6 +146,8 @@ struct Kernels {
   void (*outer_normal)(const OuterProducts&, const double* direction, double* out);
 
   void (*padded_product)(const PaddedProduct&);
+  void (*reflect)(const Reflection&);
+
   void (*product)(const Product&);
   // Real, then complex. Reads the lower triangle; the values descend.
   void (*hermitian_eigen[2])(Index size, const double* matrix, double* values, double* vectors);
@@ -164,6 +169,7 @@ void add_loss_kernels(Kernels&);
 void add_dense_kernels(Kernels&);
 void add_diffraction_kernels(Kernels&);
 void add_scan_kernels(Kernels&);
+void add_reflection_kernels(Kernels&);
 void add_sparse_kernels(Kernels&);
 void add_algebra_kernels(Kernels&);
 void add_regression_kernels(Kernels&);

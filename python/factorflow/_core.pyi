@@ -37,6 +37,7 @@ __all__: list[str] = [
     "Operand",
     "Optics",
     "Outliers",
+    "PatternResult",
     "PowerTransform",
     "Prior",
     "PtychographyRequest",
@@ -63,6 +64,7 @@ __all__: list[str] = [
     "TableModel",
     "TensorAnswer",
     "Trend",
+    "Values",
     "approximate",
     "available_threads",
     "beliefs_around",
@@ -88,6 +90,7 @@ __all__: list[str] = [
     "predict_frames",
     "remote",
     "retrieve_phase",
+    "retrieve_single_pattern",
     "row_norms",
     "rows_beyond",
     "sampled_gradient",
@@ -469,6 +472,21 @@ class Noise(enum.Enum):
     AUTO = ...
     GAUSSIAN = ...
     POISSON = ...
+
+class Values(enum.Enum):
+    COMPLEX = ...
+    NONNEGATIVE = ...
+    REAL = ...
+
+class PatternResult:
+    @property
+    def background(self) -> float: ...
+    @property
+    def error(self) -> float: ...
+    @property
+    def report(self) -> Report: ...
+    @property
+    def x(self) -> numpy.typing.NDArray[numpy.float64]: ...
 
 class Link(enum.Enum):
     EXP = ...
@@ -1075,6 +1093,17 @@ def retrieve_phase(
     spectral_weights: typing.Annotated[numpy.typing.ArrayLike, numpy.float64] | None,
     settings: Settings,
 ) -> list[SignalResult]: ...
+def retrieve_single_pattern(
+    optics: Optics,
+    data: typing.Annotated[numpy.typing.ArrayLike, numpy.float64],
+    intensities: bool,
+    centered: bool,
+    values: Values,
+    support: typing.Annotated[numpy.typing.ArrayLike, numpy.bool] | None,
+    background: typing.SupportsFloat | typing.SupportsIndex | None,
+    init: typing.Annotated[numpy.typing.ArrayLike, numpy.complex128] | None,
+    settings: Settings,
+) -> PatternResult: ...
 def row_norms(operand: Operand, settings: Settings) -> numpy.typing.NDArray[numpy.float64]: ...
 def rows_beyond(
     data: Observations,

@@ -16,7 +16,7 @@ from ._base.checks import Array
 from ._base.controls import Seed
 from ._base.registration import registered_error
 from ._fits.ptychography import lit_field
-from ._inputs.diffraction import CodedDiffraction
+from ._inputs.diffraction import CodedDiffraction, FarField
 
 __all__ = [
     "Magnitudes",
@@ -26,6 +26,7 @@ __all__ = [
     "fourier_ptychography",
     "hide_entries",
     "low_rank",
+    "nanocrystal",
     "normal",
     "octanary_masks",
     "phase_retrieval",
@@ -253,6 +254,52 @@ def _defocused_modes(side: int, count: int) -> Array:
     power = 0.25 ** np.arange(count)
     modes = np.fft.fftshift(np.fft.ifft2(basis, norm="ortho"), (1, 2))
     return np.asarray(modes * np.sqrt(power / power.sum())[:, None, None])
+
+
+def nanocrystal(
+    shape: tuple[int, ...], radius: float, *, strain: float = 1.0, rng: Seed = 0
+) -> Array:
+    """A faceted, strained crystal in the middle of an empty field, as a Bragg peak sees it.
+
+    Parameters
+    ----------
+    shape : tuple of int
+        Of the field, in 1 to 3 dimensions.
+    radius : float
+        In pixels. No part of the crystal lies further from the middle.
+    strain : float, optional
+        The standard deviation of its smooth phase, in radians.
+    rng : int or Generator, optional
+        Chooses the facets and the phase.
+
+    Returns
+    -------
+    ndarray
+        Complex, of modulus 1 inside, and falling to 0 over one pixel at the surface.
+
+    Examples
+    --------
+    >>> import factorflow as ff
+    >>> x = ff.synthetic.nanocrystal((32, 32, 32), 7)
+    >>> print(abs(x[16, 16, 16]).round(6), abs(x[0]).max())
+    1.0 0.0
+    """
+    facets, waves = 12, 6
+    sides = FarField(shape).signal_shape
+    radius, strain = checks.scalar("radius", radius, 1), checks.scalar("strain", strain)
+    generator = np.random.default_rng(rng)
+    position = np.moveaxis(np.indices(sides), 0, -1) - np.array(sides) // 2
+    depth = radius - np.linalg.norm(position, axis=-1)
+    for direction in generator.standard_normal((facets, len(sides))):
+        height = position @ direction / np.linalg.norm(direction)
+        depth = np.minimum(depth, generator.uniform(0.65, 0.9) * radius - height)
+    inside = depth > 0
+    wavevectors = generator.normal(0, 1.5 / radius, (len(sides), waves))
+    phase = np.cos(position[inside] @ wavevectors + generator.uniform(0, 2 * np.pi, waves)).sum(1)
+    phase = strain * (phase - phase.mean()) / (phase.std() or 1)
+    crystal = np.zeros(sides, complex)
+    crystal[inside] = np.minimum(depth[inside], 1) * np.exp(1j * phase)
+    return crystal
 
 
 def low_rank(

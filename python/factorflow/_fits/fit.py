@@ -111,6 +111,11 @@ class SignalFit(Fit):
     rejected: NDArray[np.bool_]
     h: Array | None = None
     background: float = 0.0
+    support: NDArray[np.bool_] | None = None
+
+    def _check(self) -> None:
+        super()._check()
+        require(self.support is None or self.support.shape == self.x.shape, "a support like x")
 
     def _summary(self) -> str:
         return f"x={self.x.dtype}{list(self.x.shape)}, error_estimate={self.error_estimate:.2g}"

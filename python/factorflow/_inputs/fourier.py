@@ -16,19 +16,22 @@ _SHARED_SIZE = 1 << 16
 
 
 @functools.lru_cache(maxsize=8)
-def plans(shape: tuple[int, ...], single: bool) -> _core.Fourier:
+def plans(shape: tuple[int, ...], single: bool, odd_planes: bool = False) -> _core.Fourier:
     """Forward and backward transforms of that shape.
 
     Lines an odd number of cache lines apart do not evict each other. With that, FFTW's estimated
     plans run about as fast as measured ones, cost no planning, and give the same bits every time.
+    With `odd_planes` a plane has an odd number of lines too, and both precisions share a pitch.
     """
     import pyfftw
 
     dtype, per_cache_line = ("complex64", 8) if single else ("complex128", 4)
-    pitch = (-(-shape[-1] // per_cache_line) | 1) * per_cache_line
+    unit = 8 if odd_planes else per_cache_line
+    pitch = (-(-shape[-1] // unit) | 1) * unit
     # Estimating touches neither array, so they take no real memory.
-    padded = [pyfftw.empty_aligned((*shape[:-1], pitch), dtype, n=_CACHE_LINE) for _ in range(2)]
-    source, target = (array[..., : shape[-1]] for array in padded)
+    outer = (shape[0], shape[1] | 1) if odd_planes and len(shape) == 3 else shape[:-1]
+    padded = [pyfftw.empty_aligned((*outer, pitch), dtype, n=_CACHE_LINE) for _ in range(2)]
+    source, target = (array[tuple(map(slice, shape))] for array in padded)
     pieces: list[tuple[Any, Any, int]] = [(source, target, len(shape))]
     if len(shape) > 1 and math.prod(shape) >= _SHARED_SIZE:
         strip = padded[1].reshape(shape[0], -1)[:, :per_cache_line]

@@ -15,9 +15,11 @@ from .._base.controls import Callback, Seed, Settings
 from .._base.docstrings import solver_docstring
 from .._fits.fit import BatchFit, SignalFit, announced, is_doubtful, signal_fit, warn
 from .._inputs import preprocessing
+from .._inputs.diffraction import FarField
 from .._inputs.operators import as_operand
 from .._inputs.preprocessing import Preprocess
 from ..methods import MethodLike
+from .single_pattern import IsolatedObject
 from .unknown import Unknown
 
 _LIKELIHOODS = {
@@ -123,6 +125,11 @@ def phase_retrieval(
     >>> fit.converged and ff.diagnostics.relative_error(fit.x, x) < 1e-8
     True
     """
+    if isinstance(A, FarField):
+        sought = IsolatedObject(A, signal, support, sparsity, noise, method)
+        data, intensities = _magnitudes(intensity, amplitude, observed, A.data_shape)
+        settings = Settings(threads, tol, max_iter, callback, progress, rng, sought)
+        return announced(sought.retrieve(data, intensities, background, init, settings)[0])
     unknown = Unknown(as_operand("A", A), signal, support, sparsity)
     data, intensities = _magnitudes(intensity, amplitude, observed, unknown.operand.data_shape)
     settings = Settings(threads, tol, max_iter, callback, progress, rng, unknown)
@@ -187,8 +194,13 @@ def phase_retrieval_batch(
     >>> fits.x.shape, bool(fits.converged.all())
     ((5, 30), True)
     """
-    unknown = Unknown(as_operand("A", A), signal, support, sparsity)
     batch = np.shape(amplitude if intensity is None else intensity)[:1]  # type: ignore[arg-type]
+    if isinstance(A, FarField):
+        sought = IsolatedObject(A, signal, support, sparsity, noise, method)
+        data, intensities = _magnitudes(intensity, amplitude, observed, batch + A.data_shape)
+        settings = Settings(threads, tol, max_iter, callback, progress, rng, sought)
+        return _announced_batch(sought.retrieve(data, intensities, background, init, settings))
+    unknown = Unknown(as_operand("A", A), signal, support, sparsity)
     data, intensities = _magnitudes(
         intensity, amplitude, observed, batch + unknown.operand.data_shape
     )
@@ -196,6 +208,10 @@ def phase_retrieval_batch(
     fits = _solve(
         unknown, data, intensities, background, noise, method, unknown.start(init, batch), settings
     )
+    return _announced_batch(fits)
+
+
+def _announced_batch(fits: list[SignalFit]) -> BatchFit:
     if doubtful := [k for k, fit in enumerate(fits) if is_doubtful(fit)]:
         first = fits[doubtful[0]]
         warn(
