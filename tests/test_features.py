@@ -90,6 +90,23 @@ def test_gaps_in_the_features_widen_the_error_bars():
     assert 0.7 < rms(z[20:COLD]) < 1.3
 
 
+def test_a_few_lines_without_features_are_not_held_to_the_others_prior():
+    X, M, Z = problem(own=0, hidden=0.7)
+    Z[-8:] = np.nan
+    miss, plain = (ff.matrix_completion(M, row_features=z).to_dense() - X for z in (Z, None))
+    assert rms(miss[-8:]) < 1.1 * rms(plain[-8:])
+    assert rms(miss[:-8]) < 0.5 * rms(plain[COLD:-8])
+
+
+def test_features_of_both_sides_make_up_for_very_few_entries(rng):
+    Z, W = rng.normal(size=(2, 500, 8))
+    X = Z[:, :3] @ W[:, :3].T
+    M = hide_entries(X + 0.3 * rng.normal(size=X.shape), 1 - 3 / 500)
+    fit = ff.matrix_completion(M, row_features=Z, col_features=W)
+    assert fit.rank == 3
+    assert rms(fit.to_dense() - X) < 0.1
+
+
 @pytest.mark.parametrize("turn", [1, 1 + 2j])
 def test_exact_data_stay_exact_and_exact_features_give_whole_rows(turn):
     X, M, Z = problem(own=0, noise=0, hidden=0.6)

@@ -200,12 +200,14 @@ class Solver {
         spread_(round_up(entries_, kLanes<float>)),
         system_(entries_),
         theta_(size_ + 1),
+        precision_(triangle(size_)),
         pull_(size_),
         right_(size_ + 1),
         step_(size_ + 1),
         scratch_(2 * size_ + 1) {}
 
   void run() {
+    for (Index e = 0; e < triangle(size_); ++e) precision_[e] = broadcast(p_.prior_precision[e]);
     for (Index a = 0; a < size_; ++a) pull_[a] = broadcast(p_.prior_pull[a]);
     for (Index first = 0; first < rows_.rows; first += kWidth) {
       const int lanes = std::min<Index>(kWidth, rows_.rows - first);
@@ -316,6 +318,10 @@ class Solver {
     for (Index a = 0; p_.pull_stride && a < size; ++a) {
       numbers(pull_)[a * kWidth + lane] = p_.prior_pull[row * p_.pull_stride + a];
     }
+    if (p_.precision_choices) {
+      const double* chosen = p_.prior_precision + p_.precision_choices[row] * triangle(size);
+      for (Index e = 0; e < triangle(size); ++e) numbers(precision_)[e * kWidth + lane] = chosen[e];
+    }
     counts_[lane] = end - begin;
     weights_[lane] = p_.weights[row];
   }
@@ -354,7 +360,7 @@ class Solver {
   Pivots invert(V ridge) {
     const Index own = triangle(size_);
     for (Index e = 0; e < own; ++e) {
-      system_[e] = data_[e] + spread_[e] + ridge * p_.prior_precision[e];
+      system_[e] = data_[e] + spread_[e] + ridge * precision_[e];
     }
     multiply(system_.data(), theta_.data(), size_, right_.data());
     for (Index a = 0; a < size_; ++a) {
@@ -368,7 +374,7 @@ class Solver {
   V least_ridge() const {
     V explained{};  // by the unknowns, within their prior; far below 1 beside large offsets
     for (Index a = 0; a < size_; ++a) {
-      explained += data_[packed(a, a)] / p_.prior_precision[packed(a, a)];
+      explained += data_[packed(a, a)] / precision_[packed(a, a)];
     }
     return min(1e-9 * explained, broadcast(1e-11));
   }
@@ -400,7 +406,7 @@ class Solver {
     for (Index a = 0, e = 0; a < size; ++a) {
       for (Index b = 0; b <= a; ++b, ++e) {
         system_[e] *= -ridge;
-        open += system_[e] * ((a == b ? 1 : 2) * p_.prior_precision[e]);
+        open += system_[e] * ((a == b ? 1 : 2) * precision_[e]);
       }
     }
     // tr(cov (data + spread)) = noise (size - tr(cov precision)).
@@ -435,7 +441,7 @@ class Solver {
   double targets_[2 * kChunk];
   std::vector<V> products_;
   std::vector<V> gram_;
-  std::vector<V> data_, spread_, system_, theta_, pull_, right_, step_,
+  std::vector<V> data_, spread_, system_, theta_, precision_, pull_, right_, step_,
       scratch_;  // a row in each lane
   V counts_{}, weights_ = broadcast(1.0);
 };

@@ -19,10 +19,11 @@ struct Regression {
   Storage spread_storage;
   Index spread_stride;
   const double* prior_precision;
-  const double* prior_pull;  // the precision times the mean
-  Index pull_stride;         // from one row's to the next; 0 if they share one
-  double noise;              // the variance at weight 1
-  double relaxation;         // the change in the means is multiplied by this
+  const std::int32_t* precision_choices;  // by row, if there are several precisions; else null
+  const double* prior_pull;               // the precision times the mean
+  Index pull_stride;                      // from one row's to the next; 0 if they share one
+  double noise;                           // the variance at weight 1
+  double relaxation;                      // the change in the means is multiplied by this
 
   // By row.
   const double* weights;

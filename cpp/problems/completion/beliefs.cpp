@@ -9,35 +9,43 @@ namespace {
 // Covariances that are found from the pattern are held this many numbers at a time.
 constexpr Index kBatchNumbers = 1 << 22;
 
-// What the error of a line's prior mean adds to the variance of its entries. A change in that mean
-// moves the line by its covariance times the prior precision.
-class TrendError {
+// The priors of a side's lines. Line -1 is one of which nothing is known.
+class LinePriors {
  public:
-  explicit TrendError(const Side& side) : trend_(side.trend) {
-    if (!trend_) return;
+  explicit LinePriors(const Side& side) : trend_(side.trend) {
     using Math = Algebra<double>;
-    const Matrix precision = pseudo_inverse(side.prior_covariance);
-    doubt_ = Math::times(precision, Math::times(trend_->doubt, precision));
-    explained_ = Math::times(precision, Math::times(trend_->explained, precision));
+    covariances_.push_back(pack_symmetric(side.prior_covariance));
+    for (int tier = 0; trend_ && tier < Trend::kTiers; ++tier) {
+      const Matrix covariance = trend_->widened(side.prior_covariance, tier);
+      if (tier > 0) covariances_.push_back(pack_symmetric(covariance));
+      const Matrix precision = pseudo_inverse(covariance);
+      pull_doubts_.push_back(Math::times(precision, Math::times(trend_->doubt, precision)));
+    }
   }
 
-  // `regressors` has a padded column for each part of the entry.
-  double variance(Index line, const double* covariance, const Matrix& regressors) const {
-    if (!trend_) return 0;
-    const Index size = doubt_.rows();
+  const double* covariance(Index line) const { return covariances_[tier_of(line)].data(); }
+
+  // What the error of a line's shift adds to the variance of an entry. A change in the shift moves
+  // the line by its covariance times its prior precision. `regressors` has a padded column for each
+  // part of the entry.
+  double trend_variance(Index line, const double* covariance, const Matrix& regressors) const {
+    if (!trend_ || line < 0) return 0;
+    const Matrix& doubt = pull_doubts_[tier_of(line)];
     const Matrix response =
-        unpack_symmetric(covariance, size).lazyProduct(regressors.topRows(size));
-    const auto through = [&](const Matrix& error) {
-      return error.lazyProduct(response).cwiseProduct(response).sum();
-    };
-    if (line < 0) return through(explained_);
-    return trend_->leverage[line] * through(doubt_) + trend_->unknown[line] * through(explained_);
+        unpack_symmetric(covariance, doubt.rows()).lazyProduct(regressors.topRows(doubt.rows()));
+    return trend_->leverage[line] * doubt.lazyProduct(response).cwiseProduct(response).sum();
   }
 
  private:
+  int tier_of(Index line) const {
+    if (!trend_) return 0;
+    return line < 0 ? Trend::kTiers - 1 : trend_->tier_of(line);
+  }
+
   const std::optional<Trend>& trend_;
-  Matrix doubt_;
-  Matrix explained_;
+  // By tier.
+  std::vector<Vector> covariances_;
+  std::vector<Matrix> pull_doubts_;
 };
 
 // The variances of entries, for rows whose covariances are at hand.
@@ -49,10 +57,8 @@ class EntryReader {
         cols_(cols),
         of_cols_(layout, cols, rows),
         of_rows_(layout, rows, cols),
-        row_trend_(rows),
-        col_trend_(cols),
-        row_prior_(pack_symmetric(rows.prior_covariance)),
-        col_prior_(pack_symmetric(cols.prior_covariance)),
+        row_prior_(rows),
+        col_prior_(cols),
         f_(of_cols_.stride(), layout.parts),
         g_(f_),
         spread_(triangle(size_ + 1)),
@@ -78,10 +84,10 @@ class EntryReader {
         from_both += times * own[e] * spread_[e];
       }
     }
-    from_row += row_trend_.variance(i, own, f_);
+    from_row += row_prior_.trend_variance(i, own, f_);
     if (cols_.trend) {
       of_rows_.write(mean(rows_, i), 1, g_.data());
-      from_col += col_trend_.variance(j, covariance(cols_, j, col_prior_), g_);
+      from_col += col_prior_.trend_variance(j, covariance(cols_, j, col_prior_), g_);
     }
     const double separate = std::max(0.0, from_row + from_col + from_both);
     if (i < 0 || j < 0 || rows_.draws.size() == 0 || cols_.draws.size() == 0) {
@@ -96,8 +102,8 @@ class EntryReader {
     return line < 0 ? side.prior_mean.data() : side.means.col(line).data();
   }
 
-  static const double* covariance(const FittedSide& side, Index line, const Vector& prior) {
-    if (line < 0 || side.counts[line] == 0) return prior.data();
+  static const double* covariance(const FittedSide& side, Index line, const LinePriors& prior) {
+    if (line < 0 || side.counts[line] == 0) return prior.covariance(line);
     return side.covariances.col(std::min(line, side.covariances.cols() - 1)).data();
   }
 
@@ -118,10 +124,8 @@ class EntryReader {
   const FittedSide& cols_;
   const Features of_cols_;
   const Features of_rows_;
-  const TrendError row_trend_;
-  const TrendError col_trend_;
-  const Vector row_prior_;
-  const Vector col_prior_;
+  const LinePriors row_prior_;
+  const LinePriors col_prior_;
   Matrix f_;
   Matrix g_;
   Vector spread_;
@@ -151,6 +155,12 @@ Matrix covariances_from_pattern(const Layout& layout, const FittedSide& side,
   found.weights = side.weights(wanted);
   found.prior_mean = side.prior_mean;
   found.prior_covariance = side.prior_covariance;
+  if (side.trend) {
+    found.trend.emplace();
+    found.trend->explained = side.trend->explained;
+    found.trend->unknown = side.trend->unknown(wanted);
+    found.trend->shifts = found.means;
+  }
   regress_on(other, layout, lines, found, noise);
   return std::move(found.covariances);
 }

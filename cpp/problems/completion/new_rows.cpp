@@ -43,7 +43,7 @@ FittedSide blank_rows(const FittedSide& old, const Lines& lines, const Matrix& f
 
 ChiSquares mahalanobis_sizes(const FittedSide& rows, double noise) {
   const Matrix centred = rows.residuals();
-  const Matrix pulls = Algebra<double>::times(rows.prior_precision, centred);
+  const Matrix pulls = rows.times_precision(centred);
   return {rows.scores.row(kSquaredError) / noise + centred.cwiseProduct(pulls).colwise().sum(),
           rows.counts};
 }

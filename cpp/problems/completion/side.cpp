@@ -13,45 +13,6 @@ using Math = Algebra<double>;
 // Beside more noise than this, the rounding of covariances in single precision does not count.
 constexpr double kSingleNoise = 1e-3;
 
-// Features that fix the lines exactly leave this share of their scatter in the prior, so that it
-// can still be inverted.
-constexpr double kLeastUnexplained = 1e-8;
-// Less is the rounding of a posterior variance.
-constexpr double kLeastReliability = 1e-9;
-
-// The second moment of the residuals, over the lines that have entries.
-Matrix residual_moment(const Side& side, const Lines& lines) {
-  const Vector is_used = lines.counts().cwiseMin(1);
-  const Matrix residuals = is_used.asDiagonal() * side.residuals().transpose();
-  return Math::inner(residuals, residuals) / is_used.sum();
-}
-
-// In the coordinates that also make the mean posterior covariance diagonal. Lines that keep no
-// covariances of their own count as known.
-Surprises surprises_of(const Side& side, const Lines& lines) {
-  const Index size = side.means.rows();
-  const Matrix root = Math::root(side.prior_precision);
-  const Matrix axes = Math::times(
-      root,
-      Math::hermitian_eigen(Math::inner(root, Math::times(side.mean_covariance, root))).vectors);
-  Matrix reliability = Matrix::Ones(size, side.count());
-  if (side.covariances.cols() == side.count()) {
-    Matrix readers(size, triangle(size));
-    for (Index a = 0; a < size; ++a) {
-      Matrix outer = 2 * axes.col(a).lazyProduct(axes.col(a).transpose());
-      outer.diagonal() /= 2;
-      readers.row(a) = pack_symmetric(outer);
-    }
-    reliability -= Math::times(readers, side.covariances);
-  }
-  const Vector is_used = lines.counts().cwiseMin(1);
-  const Matrix to_white = axes.transpose();
-  return {.residuals = is_used.asDiagonal() * Math::times(to_white, side.residuals()).transpose(),
-          .reliability = is_used.asDiagonal() * reliability.cwiseMax(kLeastReliability).transpose(),
-          .to_white = to_white,
-          .from_white = Math::times(pseudo_inverse(side.prior_precision), axes)};
-}
-
 }  // namespace
 
 template <class Scalar>
@@ -132,61 +93,11 @@ void Side::take_moments(const Lines& lines) {
       });
   scatter = sums.topRows(size * size).reshaped(size, size);
   mean_covariance = usual_covariance = Matrix::Zero(size, size);
-  if (entries == 0) return;
-  mean_covariance = unpack_symmetric(&sums(size * size, 0), size);
-  usual_covariance = unpack_symmetric(&sums(size * size + entries, 0), size);
-}
-
-void Side::learn_prior(const Lines& lines) {
-  if (!trend || means.rows() == 0) {
-    prior_mean = mean;
-    prior_covariance = scatter + mean_covariance;
-    return;
+  if (entries > 0) {
+    mean_covariance = unpack_symmetric(&sums(size * size, 0), size);
+    usual_covariance = unpack_symmetric(&sums(size * size + entries, 0), size);
   }
-  // The shifts have a mean of zero.
-  const Vector drift = mean - prior_mean;
-  Matrix unexplained = residual_moment(*this, lines) - drift.lazyProduct(drift.transpose());
-  unexplained.diagonal() += kLeastUnexplained * scatter.diagonal();
-  prior_covariance = unexplained + mean_covariance;
-  // A Newton step would magnify any error in the means.
-  if (is_at_optimum) {
-    prior_covariance += trend->learn(surprises_of(*this, lines)) / lines.counts().cwiseMin(1).sum();
-  }
-  prior_mean = mean;
-}
-
-// Unknowns may differ in size by many orders, so this inverts the correlations rather than the
-// covariances. Rounding can leave a variance of zero slightly negative.
-void Side::refresh_precision() {
-  const Vector sizes =
-      (prior_covariance.diagonal().array().abs() + 1e-26 * prior_mean.array().square() + 1e-60)
-          .rsqrt();
-  Matrix correlation = sizes.asDiagonal() * prior_covariance * sizes.asDiagonal();
-  correlation.diagonal().setOnes();
-  prior_precision = sizes.asDiagonal() * Math::inverse(correlation, 1e-9) * sizes.asDiagonal();
-}
-
-Matrix Side::residuals() const {
-  Matrix result = means.colwise() - prior_mean;
-  if (trend) result -= trend->shifts;
-  return result;
-}
-
-double Side::divergence(const Lines& lines) const {
-  double used = 0;
-  double log_volume = 0;
-  for (Index line = 0; line < count(); ++line) {
-    if (lines.entries_of(line) == 0) continue;
-    ++used;
-    log_volume += scores(kLogVolume, line);
-  }
-  const Vector shift = mean - prior_mean;
-  const Matrix moment =
-      trend ? Matrix(residual_moment(*this, lines) + mean_covariance)
-            : Matrix(scatter + mean_covariance + shift.lazyProduct(shift.transpose()));
-  const double log_precision = 2 * Math::root(prior_precision).diagonal().array().abs().log().sum();
-  const double each = moment.cwiseProduct(prior_precision).sum() - means.rows() - log_precision;
-  return (used * each - log_volume) / 2;
+  if (trend) take_residuals(lines);
 }
 
 ChiSquares Side::misfits(const Lines& lines, double noise) const {
@@ -297,10 +208,16 @@ void update_side(const Layout& layout, const Lines& lines, Side& side, const Sid
 
   side.refresh_precision();
   side.is_at_optimum = relaxation == 1;
-  const Vector precision = pack_symmetric(side.prior_precision);
+  Matrix precisions(triangle(size), 1 + side.tiers.size());
+  precisions.col(0) = pack_symmetric(side.prior_precision);
+  std::vector<std::int32_t> choices(side.tiers.empty() ? 0 : side.count());
+  for (Index k = 0; k < std::ssize(side.tiers); ++k) {
+    precisions.col(k + 1) = pack_symmetric(side.tiers[k].precision);
+    for (const Index line : side.tiers[k].lines) choices[line] = k + 1;
+  }
   Matrix centres = side.prior_mean;
   if (side.trend) centres = side.trend->shifts.colwise() + side.prior_mean;
-  const Matrix pulls = Math::times(side.prior_precision, centres);
+  const Matrix pulls = side.times_precision(centres);
   const Index pull_stride = side.trend ? size : 0;
 
   if (gradients) gradients->resize(size, side.count());
@@ -317,7 +234,8 @@ void update_side(const Layout& layout, const Lines& lines, Side& side, const Sid
          .spreads = single ? static_cast<void*>(single_spreads.data()) : spreads.data(),
          .spread_storage = single ? kFloat32 : kFloat64,
          .spread_stride = spread == Spread::kOwn ? stride : 0,
-         .prior_precision = precision.data(),
+         .prior_precision = precisions.data(),
+         .precision_choices = choices.empty() ? nullptr : &choices[range.begin],
          .prior_pull = pulls.data() + range.begin * pull_stride,
          .pull_stride = pull_stride,
          .noise = noise,

@@ -25,6 +25,23 @@ struct Layout {
   Index size() const { return (rank + has_offset) * parts; }
 };
 
+// Over some lines that have entries: of 1, of theta less its prior mean, and of that one's expected
+// outer product.
+struct ResidualSums {
+  double count = 0;
+  Vector first;
+  Matrix second;
+};
+
+// Lines that lack about the same share of their features, and so have one wider prior.
+struct Tier {
+  std::vector<Index> lines;
+  Matrix precision;
+  ResidualSums sums;
+
+  Index size() const { return std::ssize(lines); }
+};
+
 struct Side {
   bool uses_offset = false;       // if not, the offset in theta stays 0
   bool keeps_covariances = true;  // They take rank / 2 times the room of the means.
@@ -39,6 +56,8 @@ struct Side {
   // From the last update; the moments are over the lines that have entries.
   bool is_at_optimum = false;  // the means are those of the regressions, with no relaxation
   Matrix prior_precision;
+  std::vector<Tier> tiers;
+  ResidualSums informed;  // with a trend: of the lines in no tier
   Matrix scores;
   Vector mean;
   Matrix scatter;
@@ -56,6 +75,9 @@ struct Side {
   void refresh_precision();
   // Of the means from the prior ones, a column for each line.
   Matrix residuals() const;
+  void take_residuals(const Lines& lines);
+  // Each line's prior precision times its column of these.
+  Matrix times_precision(const Matrix& vectors) const;
 
   // From the last update: the Kullback-Leibler divergence of the beliefs from the prior, and each
   // line's squared error against what that noise would leave.

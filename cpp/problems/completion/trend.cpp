@@ -69,7 +69,16 @@ std::optional<Trend> Trend::of(const Matrix& raw, const Vector& counts, Index si
     checkpoint();
   }
   if (!trend.scale.any()) return std::nullopt;
-  trend.design_ = std::make_shared<const Matrix>(trend.standardized(raw));
+  auto design = std::make_shared<Design>();
+  design->z = trend.standardized(raw);
+  const Matrix used = counts.cwiseMin(1).asDiagonal() * design->z;
+  design->covariance = Math::inner(used, used) / counts.cwiseMin(1).sum();
+  for (Index f = 0; f < raw.cols(); ++f) {
+    for (Index line = 0; line < raw.rows(); ++line) {
+      if (std::isnan(raw(line, f))) design->gaps.emplace_back(line, f);
+    }
+  }
+  trend.design_ = std::move(design);
   trend.clear(size);
   return trend;
 }
@@ -87,22 +96,55 @@ Matrix Trend::standardized(const Matrix& raw) const {
 }
 
 void Trend::clear(Index size) {
-  const Index width = design_->cols();
+  const Index width = design_->z.cols();
   slopes.setZero(size, width);
-  shifts.setZero(size, design_->rows());
   doubt.setZero(size, size);
   leverage_root.setZero(width, width);
   relevance_.setOnes(width);
+  follow_slopes();
+}
+
+void Trend::draw_slopes(Index first, Index count, double variance, Random& random) {
+  for (auto column : slopes.colwise()) {
+    random.fill_normal(&column[first], count, std::sqrt(variance / slopes.cols()));
+  }
+  gram_.resize(0, 0);  // The lines' reliabilities are about to change.
+  follow_slopes();
+}
+
+void Trend::follow_slopes() {
+  const Matrix by_feature = slopes.transpose();
+  shifts = Math::times(design_->z, by_feature).transpose();
+  explained = Math::times(slopes, Math::times(design_->covariance, by_feature));
+  importance.setZero(scale.size() / 2);
+  for (Index f = 0, used = 0; f < importance.size(); ++f) {
+    if (scale[f] > 0) importance[f] = slopes.col(used++).squaredNorm();
+  }
+  importance /= std::max(importance.sum(), 1e-300);
+  unknown.setZero(shifts.cols());
+  for (const auto& [line, feature] : design_->gaps) unknown[line] += importance[feature];
+}
+
+int Trend::tier_of(Index line) const {
+  if (unknown[line] <= 0) return 0;
+  return std::clamp<int>(kTiers - 1 + std::lround(std::log2(unknown[line])), 0, kTiers - 1);
+}
+
+Matrix Trend::widened(const Matrix& prior_covariance, int tier) const {
+  if (tier == 0) return prior_covariance;
+  return prior_covariance + std::ldexp(1.0, tier + 1 - kTiers) * explained;
 }
 
 void Trend::transform(const Matrix& map) {
   slopes = Math::times(map, slopes);
   shifts = Math::times(map, shifts);
-  doubt = Math::times(Math::times(map, doubt), Matrix(map.transpose()));
+  for (Matrix* each : {&doubt, &explained}) {
+    *each = Math::times(Math::times(map, *each), Matrix(map.transpose()));
+  }
 }
 
 Matrix Trend::learn(const Surprises& lines) {
-  const Matrix& design = *design_;
+  const Matrix& design = design_->z;
   const Index width = design.cols();
   const Index size = slopes.rows();
   if (gram_.size() == 0) {
@@ -113,7 +155,7 @@ Matrix Trend::learn(const Surprises& lines) {
   const Vector multiples = lines.reliability.colwise().sum() / weights_.sum();
   const Matrix old = Math::times(lines.to_white, slopes).transpose();
   const Matrix scores =
-      Math::inner(design, lines.residuals) + Math::times(gram_, old) * multiples.asDiagonal();
+      Math::inner(design, lines.pulls) + Math::times(gram_, old) * multiples.asDiagonal();
 
   // In this basis the slopes are independent, before and after the data.
   const Vector roots = relevance_.cwiseSqrt();
@@ -141,7 +183,7 @@ Matrix Trend::learn(const Surprises& lines) {
     if (actual > assumed) step.col(a) *= assumed / actual;
   }
   slopes = Math::times(lines.from_white, Matrix((old + step).transpose()));
-  shifts = Math::times(design, Matrix(slopes.transpose())).transpose();
+  follow_slopes();
 
   // The effective number of parameters in each slope.
   const Matrix freedom = curvatures.asDiagonal() * variances * multiples.asDiagonal();
@@ -164,15 +206,7 @@ Matrix Trend::learn(const Surprises& lines) {
   return from_white(usual.cwiseProduct(freedom.colwise().sum().transpose()));
 }
 
-void Trend::finish(const Matrix& raw, const Vector& counts) {
-  const Vector shares = counts.cwiseMin(1) / counts.cwiseMin(1).sum();
-  const Matrix weighted = shares.cwiseSqrt().asDiagonal() * shifts.transpose();
-  explained = Math::inner(weighted, weighted);
-  importance.setZero(raw.cols());
-  for (Index f = 0, used = 0; f < raw.cols(); ++f) {
-    if (scale[f] > 0) importance[f] = slopes.col(used++).squaredNorm();
-  }
-  importance /= std::max(importance.sum(), 1e-300);
+void Trend::finish(const Matrix& raw) {
   design_.reset();
   apply_to(raw);
 }

@@ -95,6 +95,7 @@ void Variational::adopt(const Factors& factors) {
     if (side.trend) {
       side.trend->clear(layout.size());
       side.prior_mean.setZero(layout.size());
+      side.tiers.clear();
     }
     side.take_moments(lines);
     side.learn_prior(lines);
@@ -275,6 +276,7 @@ double Variational::learn_priors() {
     side->learn_prior(lines);
     if (!side->trend) continue;
     side->refresh_precision();
+    side->take_residuals(lines);
     rise += side->divergence(lines);
   }
   return std::max(0.0, rise);
