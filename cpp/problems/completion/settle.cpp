@@ -11,6 +11,9 @@ namespace {
 
 // A step's squared change, over the posterior variance, that counts as none: 1.4% of an error bar.
 constexpr double kSettledChange = 2e-4;
+// With a trend it is 4.5%. The prior variance of what the features explain creeps towards zero for
+// ever, and on MovieLens the held-out error stops changing well before this.
+constexpr double kSettledWithTrend = 2e-3;
 // Changes in the log of the noise in a step: one that counts as none, and one that is slow.
 constexpr double kSettledFall = 1e-3;
 constexpr double kSlowFall = 0.05;
@@ -136,7 +139,8 @@ class Settler {
   bool is_settled(double fall, double last_error) const {
     if (projection_ && !projection_->was_unhindered()) return false;
     if (model_.is_near_rounding()) fall = std::log(last_error / model_.squared_error);
-    if (model_.change <= kSettledChange * model_.variance && fall < kSettledFall) return true;
+    const double settled = model_.has_trend() ? kSettledWithTrend : kSettledChange;
+    if (model_.change <= settled * model_.variance && fall < kSettledFall) return true;
     const double rounding = square(kRoundingMargin * job_.samples.precision()) * job_.units.energy;
     return slow_steps_ >= 2 && model_.squared_error < rounding &&
            model_.change > 0.1 * model_.squared_error;
