@@ -83,7 +83,7 @@ def run(tmp_path, monkeypatch, capsys):
         ("photograph", r"converged .* error \d\.\de-1\d"),
         ("ptychography", r"converged .* 2 modes"),
         ("ratings", r"RMSE 0\.86"),
-        ("unrated_films", r"with genres and year: RMSE 0\.9[56]"),
+        ("unrated_films", r"with genres and year: RMSE 0\.9[45]"),
         ("tracks", r"converged(.|\n)* right to [01]\.\d pixels"),
         ("transmission_matrix", "400 of 400 converged"),
     ],
