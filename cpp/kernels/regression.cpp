@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "kernels/simd.hpp"
+#include "kernels/single_gram.hpp"
 
 namespace ff {
 namespace {
@@ -17,6 +18,9 @@ using namespace simd;
 using V = Vec<double>;
 constexpr int kWidth = kLanes<double>;
 constexpr Index kChunk = 128, kLead = 128;
+// Sums of so many terms in single precision are still good to about six digits.
+constexpr Index kSingleChunk = 256;
+constexpr Index kSingleLead = 32;
 
 // Some of a row's observations, and where the features are of those that follow.
 struct Chunk {
@@ -25,11 +29,6 @@ struct Chunk {
   const double* targets;  // kChunk for each part
   Index count;
 };
-
-template <int Step>
-constexpr int rotated(int lane) {
-  return (lane + Step) % kWidth;
-}
 
 // Adds R rows of the Gram matrix, from row `first` on, at the B vectors from `block` on. In the
 // `Last` rows of all, the targets stand in for the features' own entries. With `Corner` the tile
@@ -53,7 +52,7 @@ void gram_tile(const Chunk& shared, Index stride, Index first, Index block, bool
           blocks[e % B];
     });
     unroll<kTurns>([&](auto t) FF_INLINE_LAMBDA {
-      totals[R * B + t] += blocks[0] * shuffle<rotated<t>>(blocks[0], blocks[0]);
+      totals[R * B + t] += blocks[0] * shuffle<rotated<t, kWidth>>(blocks[0], blocks[0]);
     });
   }
   unroll<R * B + kTurns>([&](auto e) FF_INLINE_LAMBDA {
@@ -211,9 +210,19 @@ class Solver {
     for (Index a = 0; a < size_; ++a) pull_[a] = broadcast(p_.prior_pull[a]);
     for (Index first = 0; first < rows_.rows; first += kWidth) {
       const int lanes = std::min<Index>(kWidth, rows_.rows - first);
-      for (int lane = 0; lane < lanes; ++lane) gather(first + lane, lane);
+      if (p_.single_features) std::ranges::fill(data_, V{});
+      for (int lane = 0; lane < lanes; ++lane) {
+        if (p_.single_features) {
+          gather_in_single(first + lane, lane);
+        } else {
+          gather(first + lane, lane);
+        }
+        read_row(first + lane, lane);
+      }
       if (rows_.complex) add_imaginary_parts();
-      if (p_.spreads && p_.spread_stride) {
+      if (p_.class_counts) {
+        gather_class_spreads(first, lanes);
+      } else if (p_.spreads && p_.spread_stride) {
         if (p_.spread_storage == kFloat32) {
           gather_spreads<float>(first, lanes);
         } else {
@@ -290,7 +299,7 @@ class Solver {
   }
 
   void gather(Index row, int lane) {
-    const Index begin = rows_.starts[row], end = rows_.starts[row + 1], size = size_;
+    const Index begin = rows_.starts[row], end = rows_.starts[row + 1];
     V squares{};
     Index first = begin;
     do {
@@ -314,6 +323,28 @@ class Solver {
     numbers(gram_)[plan_.places[entries_ - 1]] = sum(squares);
     for (Index e = 0; e < std::ssize(data_); ++e)
       numbers(data_)[e * kWidth + lane] = numbers(gram_)[plan_.places[e]];
+  }
+
+  void gather_in_single(Index row, int lane) {
+    const Index end = rows_.starts[row + 1];
+    for (Index first = rows_.starts[row]; first < end; first += kSingleChunk) {
+      const Index count = std::min(kSingleChunk, end - first);
+      const S* given = static_cast<const S*>(rows_.values) + first;
+      const std::int32_t* columns = rows_.columns + first;
+      float values[kSingleChunk];
+      for_each_vector<double>(count, [&](Index k, auto lanes) FF_INLINE_LAMBDA {
+        __builtin_prefetch(columns + k + 2 * kSingleChunk, 0, 2);
+        store(values + k, load<double>(given + k, lanes));
+      });
+      const Index lead = std::min<Index>(kSingleLead, rows_.starts[rows_.rows] - first - count);
+      kSingleGrams[size_ - 1]({p_.single_features, columns, columns + lead, values, count,
+                               reinterpret_cast<const double*>(given + 2 * kSingleChunk)},
+                              kWidth, numbers(data_) + lane);
+    }
+  }
+
+  void read_row(Index row, int lane) {
+    const Index size = size_;
     for (Index a = 0; a < size; ++a) numbers(theta_)[a * kWidth + lane] = p_.means[row * size + a];
     for (Index a = 0; p_.pull_stride && a < size; ++a) {
       numbers(pull_)[a * kWidth + lane] = p_.prior_pull[row * p_.pull_stride + a];
@@ -322,8 +353,23 @@ class Solver {
       const double* chosen = p_.prior_precision + p_.precision_choices[row] * triangle(size);
       for (Index e = 0; e < triangle(size); ++e) numbers(precision_)[e * kWidth + lane] = chosen[e];
     }
-    counts_[lane] = end - begin;
+    counts_[lane] = rows_.starts[row + 1] - rows_.starts[row];
     weights_[lane] = p_.weights[row];
+  }
+
+  void gather_class_spreads(Index first, int lanes) {
+    V counts[kSpreadClasses] = {};
+    for (int lane = 0; lane < lanes; ++lane) {
+      for (Index c = 0; c < kSpreadClasses; ++c)
+        counts[c][lane] = p_.class_counts[(first + lane) * kSpreadClasses + c];
+    }
+    const double* spreads = static_cast<const double*>(p_.spreads);
+    for (Index e = 0; e < entries_; ++e) {
+      V total{};
+      unroll<kSpreadClasses>(
+          [&](auto c) FF_INLINE_LAMBDA { total += counts[c] * spreads[c * p_.spread_stride + e]; });
+      spread_[e] = total;
+    }
   }
 
   // A slice of the columns' spreads at a time, which the rows then find in the cache.

@@ -6,6 +6,10 @@
 
 namespace ff {
 
+constexpr Index kSingleStride = 16;
+constexpr Index kMostSingleUnknowns = kSingleStride - 2;
+constexpr Index kSpreadClasses = 16;
+
 // A Bayesian regression for each row, of its entries y on `size` unknowns. Each real part of an
 // entry is an observation, whose column gives a feature vector f: f[size + 1] y + f[size] is the
 // target, and f[0 .. size) the regressors.
@@ -36,6 +40,13 @@ struct Regression {
   // all other axes, and its target is its value.
   const OuterProducts* products = nullptr;
   Index own_axis = 0;
+
+  // For real entries, in place of `features`, with kSingleStride. Products are then summed in
+  // single precision.
+  const float* single_features = nullptr;
+  // By row, its entries in each of kSpreadClasses classes of columns. The spreads are then one for
+  // each class, in double precision.
+  const float* class_counts = nullptr;
 };
 
 enum Score {

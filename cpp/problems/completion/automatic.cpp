@@ -21,6 +21,7 @@ constexpr double kNoiseChange = 0.3;
 constexpr double kLastDigit = 100;
 // Each halves what is left to learn of the log weights.
 constexpr int kReweighings = 8;
+constexpr int kBulkReweighings = 3;
 // At this oversampling the factors can fit any data.
 constexpr double kInterpolating = 1;
 // Steps, about as many as a start by annealing takes.
@@ -56,10 +57,12 @@ class Fitter {
     if (is_open() && table_is_worth_a_try(job_) && try_table()) fit_and_grow();
     if (std::exchange(may_restart_, false) && is_running()) restart();
     // Only now: a missing component looks like uneven noise, and weights would hide it.
-    if (is_open() && !request_.noise && !model().is_near_rounding() && model().has_uneven_noise()) {
+    const bool is_noise_learnt = request_.noise || job_.weighs_rows;
+    if (is_open() && !is_noise_learnt && !model().is_near_rounding() &&
+        model().has_uneven_noise()) {
       job_.weighs_rows = true;
-      settle(job_,
-             {.reweighings = kReweighings, .is_far_enough = [&] { return is_time_to_grow(); }});
+      settle(job_, {.reweighings = job_.is_bulk() ? kBulkReweighings : kReweighings,
+                    .is_far_enough = [&] { return is_time_to_grow(); }});
       fit_and_grow();
     }
   }
@@ -126,7 +129,7 @@ class Fitter {
     m.grow(count, m.noise, job_.random);
     job_.noise_at_last_loss = 0;
     for (int sweep = 0; sweep < kFreeSweeps && job_.monitor.may_continue(); ++sweep) {
-      job_.monitor.count_passes(m.sweep(Spread::kNone));
+      job_.monitor.count_passes(m.sweep(Spread::kNone, 1, job_.allows_single(false)));
       job_.report_step();
       // What made the columns' noise look uneven was the components that were missing.
       if (!job_.weighs_rows && m.likely_noise() < 0.5 * m.noise) m.cols.weights.setOnes();
@@ -138,6 +141,7 @@ class Fitter {
     if (rank() >= most_ || growths_ >= kMostGrowths || rank() == nearly_exact_rank_) return false;
     if (model().noise <= job_.least_noise() || coverage_.oversampling(rank()) < kInterpolating)
       return false;
+    if (job_.has_faded()) return false;
     if (job_.noise_at_last_loss == 0) return true;
     const double ratio = model().noise / job_.noise_at_last_loss;
     return ratio < 1 - kNoiseChange || (is_resumed_ && ratio > 1 + kNoiseChange);
@@ -240,7 +244,9 @@ class Fitter {
   // chance, the noise and the weakest factor, or is lost in the tolerance.
   double idle_level() {
     const double weak = std::min({job_.chance(), 0.02 * model().noise, 0.5 * model().weakest});
-    return std::max({weak, coverage_.is_ample(rank()) ? job_.chance() : 0,
+    // In bulk data the long lines support components far below the chance of an even pattern.
+    const bool chance_tells = coverage_.is_ample(rank()) && !job_.is_bulk();
+    return std::max({weak, chance_tells ? job_.chance() : 0,
                      10 * kLastDigit * job_.exact_error() / job_.samples.size()});
   }
 

@@ -30,7 +30,31 @@ constexpr double kThinLine = 4;
 constexpr double kRidgeVariance = 1e-11;
 constexpr double kLineCondition = 1e3;
 
+// With fewer entries a sweep takes a few milliseconds, and no shortcut is worth its error.
+constexpr double kManyEntries = 5e5;
+// Sums in single precision are good to about 1e-7 of the data's mean square. That is a thousandth
+// of this noise, which is what the stopping rule resolves.
+constexpr double kLeastSingleNoise = 1e-4;
+constexpr double kLeastFallingNoise = 1e-6;
+// With this share of the variance as noise, no entry removes most of a line's prior variance.
+constexpr double kBulkNoise = 0.2;
+// The mean square of a faint component, over the noise. The weakest that MovieLens supports
+// are just above this.
+constexpr double kFaint = 2e-3;
+
 }  // namespace
+
+bool Completion::allows_single(bool is_falling) const {
+  const double mean_square = std::max(1.0, units.energy / samples.size());
+  const double least = is_falling ? kLeastFallingNoise : kLeastSingleNoise;
+  return samples.size() >= kManyEntries && model->noise > least * mean_square;
+}
+
+bool Completion::is_bulk() {
+  return samples.size() >= kManyEntries && model->noise > kBulkNoise && mixes_quickly();
+}
+
+bool Completion::has_faded() { return model->weakest < kFaint * model->noise && is_bulk(); }
 
 double Completion::exact_error() const {
   // The error over all entries exceeds that over the observed ones, the more so the fewer they are.

@@ -45,6 +45,15 @@ struct Completion {
   // Of a side of the model; empty if it has none.
   const Matrix& features_of(const Side& side) const;
 
+  // Whether the next sweep may sum in single precision. While the noise falls fast, that sweep's
+  // misfit need only be known roughly.
+  bool allows_single(bool is_falling) const;
+  // Whether the entries are many, noisy and well mixed. Sweeps then converge quickly and cost much,
+  // and the last few percent of an error bar are not worth them.
+  bool is_bulk();
+  // Whether, in bulk data, the last component is so faint that more would not be worth their cost.
+  bool has_faded();
+
   // See graph.hpp.
   bool mixes_quickly();
   // Whether many lines can move together at little cost, which no one line's regression shows.

@@ -65,7 +65,11 @@ Index count_islands(const Samples& samples, Index rank) {
   const Graph graph{samples};
   std::vector<char> seen(graph.size());
   Index islands = 0;
-  Index unseen = graph.size();
+  Index unseen = 0;
+  for (Index line = 0; line < graph.size(); ++line) {
+    seen[line] = graph.degree(line) == 0;
+    unseen += !seen[line];
+  }
   for (Index root = 0; root < graph.size(); ++root) {
     if (seen[root]) continue;
     std::vector<Index> stack;

@@ -14,6 +14,8 @@ constexpr double kSettledChange = 2e-4;
 // With a trend it is 4.5%. The prior variance of what the features explain creeps towards zero for
 // ever, and on MovieLens the held-out error stops changing well before this.
 constexpr double kSettledWithTrend = 2e-3;
+// For bulk data it is 14% of an error bar, which adds about 2% to the error's variance.
+constexpr double kBulkChange = 0.02;
 // Changes in the log of the noise in a step: one that counts as none, and one that is slow.
 constexpr double kSettledFall = 1e-3;
 constexpr double kSlowFall = 0.05;
@@ -28,6 +30,10 @@ constexpr double kDriftGain = 1e-3;
 constexpr double kDriftError = 0.8;
 // A misfit within this factor of the data's rounding cannot be told from it.
 constexpr double kRoundingMargin = 1e3;
+
+// Lines of one length may share a covariance if an entry's mean leverage is below this. At the
+// leverage of MovieLens with 100,000 ratings, two to three times more, it kills weak components.
+constexpr double kLightLeverage = 0.07;
 
 // Sweeps crawl if so many of them do not cut the squared change by this factor.
 constexpr int kCrawlSweeps = 10;
@@ -50,6 +56,7 @@ class Settler {
       const double before = model_.noise;
       const bool is_same_model = learn();
       const double fall = std::abs(std::log(model_.noise / before));
+      is_falling_ = model_.noise < kNoiseStillFalling * before;
       ++steps_;
       slow_steps_ = fall < kSlowFall ? slow_steps_ + 1 : 0;
       if (is_same_model && model_.squared_error <= plan_.slack * job_.exact_error()) return;
@@ -57,6 +64,7 @@ class Settler {
       if (slow_steps_ >= 3 && plan_.is_far_enough && plan_.is_far_enough()) return;
       if (is_drifting()) return;
       calm = is_same_model && is_settled(fall, last_error) ? calm + 1 : 0;
+      if (calm > 0 && job_.is_bulk()) return;
       if (choose_order(calm > 0)) calm = 0;
     }
   }
@@ -82,21 +90,29 @@ class Settler {
     return true;
   }
 
+  Spread choose_spread() {
+    if (own_spreads_) return Spread::kOwn;
+    const Spread spread = model_.cheapest_spread();
+    const bool is_light = model_.parameters() < kLightLeverage * job_.samples.size();
+    return spread == Spread::kOwn && is_light && job_.is_bulk() ? Spread::kByLength : spread;
+  }
+
   // Three shortcuts make a sweep fast, and any of them may raise the free energy: one covariance
-  // for all lines, a leap in the noise, and rounding. Such a sweep is taken back, and the first two
-  // are given up; each update then lowers the free energy by construction. Returns false if
-  // rounding alone is left.
+  // for all lines, a leap in the noise, and rounding. Such a sweep is taken back. Single precision
+  // is given up first, and then the other two; each update then lowers the free energy by
+  // construction. Returns false if rounding alone is left.
   bool sweep() {
     const Variational::Mark mark = model_.mark();
-    const Spread spread = own_spreads_ ? Spread::kOwn : model_.cheapest_spread();
-    job_.monitor.count_passes(model_.sweep(spread, model_.best_relaxation()));
+    const bool is_single = may_be_single_ && job_.allows_single(is_falling_);
+    job_.monitor.count_passes(model_.sweep(choose_spread(), model_.best_relaxation(), is_single));
     const double resolution = kSettledChange * std::min(model_.parameters(), job_.samples.size());
     const bool is_lower = model_.free_energy < ceiling_ + resolution ||
                           (model_.is_near_rounding() && model_.squared_error < mark.squared_error);
     if (!is_lower) {
       job_.monitor.count_passes(model_.return_to(mark, safe_noise_));
       if (is_cautious_) return false;
-      is_cautious_ = own_spreads_ = true;
+      may_be_single_ = false;
+      if (!is_single) is_cautious_ = own_spreads_ = true;
     }
     ceiling_ = model_.free_energy;
     return true;
@@ -120,12 +136,15 @@ class Settler {
   // weighed early. Returns whether any weight has changed.
   bool learn_weights() {
     const Vector before = model_.cols.weights;
-    if (steps_ < plan_.reweighings) {
+    // Once the components have faded, the rows' weights can hide no further one.
+    const bool is_weighing = !job_.request.noise && steps_ < kWeighingSweeps;
+    if (steps_ < plan_.reweighings || (is_weighing && job_.has_faded())) {
+      job_.weighs_rows = true;
       model_.learn_weights(model_.rows);
       model_.learn_weights(model_.cols);
       return true;
     }
-    if (job_.request.noise || job_.weighs_rows || steps_ >= kWeighingSweeps) return false;
+    if (!is_weighing || job_.weighs_rows) return false;
     // In a band, uneven misfit is more likely a twist, which weights would excuse.
     if (job_.coverage.shows_noise_of_columns(model_.layout.rank) && !model_.is_near_rounding() &&
         model_.likely_noise() > kNoiseStillFalling * model_.noise && job_.mixes_quickly()) {
@@ -141,6 +160,7 @@ class Settler {
     if (model_.is_near_rounding()) fall = std::log(last_error / model_.squared_error);
     const double settled = model_.has_trend() ? kSettledWithTrend : kSettledChange;
     if (model_.change <= settled * model_.variance && fall < kSettledFall) return true;
+    if (model_.change <= kBulkChange * model_.variance && job_.is_bulk()) return true;
     const double rounding = square(kRoundingMargin * job_.samples.precision()) * job_.units.energy;
     return slow_steps_ >= 2 && model_.squared_error < rounding &&
            model_.change > 0.1 * model_.squared_error;
@@ -185,6 +205,8 @@ class Settler {
   double ceiling_ = INFINITY;  // the free energy that the next step must not exceed
   double safe_noise_ = model_.noise;
   bool is_cautious_ = false;
+  bool may_be_single_ = true;
+  bool is_falling_ = false;  // the noise, in the last step
   bool own_spreads_ = job_.has_crawled;
   double sweep_pace_ = 0;  // the last sweep's gain in free energy, for each pass
 

@@ -165,6 +165,18 @@ Buffer<double> Features::table(bool weighted) const {
   return table;
 }
 
+Buffer<float> Features::single_table() const {
+  Buffer<float> table(side_.count() * kSingleStride);
+  parallel_ranges(side_.count(), ceil_div(kVectorGrain, 2 * kSingleStride), [&](Range range) {
+    double features[kSingleStride] = {};
+    for (Index line = range.begin; line < range.end; ++line) {
+      write(side_.means.col(line).data(), std::sqrt(side_.weights[line]), features);
+      std::copy_n(features, kSingleStride, &table[line * kSingleStride]);
+    }
+  });
+  return table;
+}
+
 Matrix Features::gram() const {
   const Buffer<double> all = table(true);
   const Matrix regressors = Matrix::Map(all.data(), stride_, side_.count() * layout_.parts)
@@ -186,12 +198,16 @@ Buffer<T> Features::spreads(Index stride) const {
 }
 
 void update_side(const Layout& layout, const Lines& lines, Side& side, const Side& other,
-                 double noise, Spread spread, double relaxation, Matrix* gradients) {
+                 double noise, Spread spread, double relaxation, Matrix* gradients,
+                 const Shortcuts& shortcuts) {
   const Index size = layout.size();
   const Index entries = triangle(size + 1);
   const Features features(layout, other, side);
-  const Buffer<double> table = features.table(true);
-  if (spread == Spread::kOwn && other.covariances.size() == 0) spread = Spread::kUsual;
+  const bool sums_in_single =
+      shortcuts.allows_single && !lines.complex && size > 0 && size <= kMostSingleUnknowns;
+  const Buffer<double> table = sums_in_single ? Buffer<double>() : features.table(true);
+  const Buffer<float> single_table = sums_in_single ? features.single_table() : Buffer<float>();
+  if (spread > Spread::kUsual && other.covariances.size() == 0) spread = Spread::kUsual;
   // Summing these is bound by the cache.
   const bool single = spread == Spread::kOwn && noise > kSingleNoise;
   const Index stride = round_up(entries, single ? 16 : 8);
@@ -201,6 +217,11 @@ void update_side(const Layout& layout, const Lines& lines, Side& side, const Sid
     single_spreads = features.spreads<float>(stride);
   } else if (spread == Spread::kOwn) {
     spreads = features.spreads<double>(stride);
+  } else if (spread == Spread::kByLength) {
+    const Matrix usual = shortcuts.classes->usual_covariances(other.covariances, other.weights);
+    spreads = Buffer<double>(kSpreadClasses * stride);
+    for (Index c = 0; c < kSpreadClasses; ++c)
+      features.write_spread(usual.col(c).data(), 1, &spreads[c * stride]);
   } else if (spread == Spread::kUsual) {
     spreads = Buffer<double>(stride);
     features.write_spread(pack_symmetric(other.usual_covariance).data(), 1, spreads.data());
@@ -233,7 +254,7 @@ void update_side(const Layout& layout, const Lines& lines, Side& side, const Sid
          .feature_stride = features.stride(),
          .spreads = single ? static_cast<void*>(single_spreads.data()) : spreads.data(),
          .spread_storage = single ? kFloat32 : kFloat64,
-         .spread_stride = spread == Spread::kOwn ? stride : 0,
+         .spread_stride = spread > Spread::kUsual ? stride : 0,
          .prior_precision = precisions.data(),
          .precision_choices = choices.empty() ? nullptr : &choices[range.begin],
          .prior_pull = pulls.data() + range.begin * pull_stride,
@@ -244,7 +265,10 @@ void update_side(const Layout& layout, const Lines& lines, Side& side, const Sid
          .means = side.means.col(range.begin).data(),
          .covariances = side.keeps_covariances ? side.covariances.col(range.begin).data() : nullptr,
          .gradients = gradients ? gradients->col(range.begin).data() : nullptr,
-         .scores = side.scores.col(range.begin).data()});
+         .scores = side.scores.col(range.begin).data(),
+         .single_features = single_table.data(),
+         .class_counts =
+             spread == Spread::kByLength ? shortcuts.classes->met_by(range.begin) : nullptr});
   });
 }
 

@@ -7,6 +7,7 @@
 
 #include "data/samples.hpp"
 #include "kernels/regression.hpp"
+#include "problems/completion/length_classes.hpp"
 #include "problems/completion/noise_levels.hpp"
 #include "problems/completion/trend.hpp"
 
@@ -98,6 +99,7 @@ class Features {
 
   // For all lines of the side.
   Buffer<double> table(bool weighted) const;
+  Buffer<float> single_table() const;  // weighted; see `Regression::single_features`
   template <class T>
   Buffer<T> spreads(Index stride) const;
   // The weighted sum of f f^T over the regressors.
@@ -130,12 +132,19 @@ Matrix line_means(const Layout& layout, const Vector& factor, const Vector& offs
                   bool conjugate);
 
 // How much of the other side's uncertainty a regression allows for.
-enum class Spread { kNone, kUsual, kOwn };
+enum class Spread { kNone, kUsual, kByLength, kOwn };
+
+// What makes the regressions of a large problem quicker.
+struct Shortcuts {
+  bool allows_single = false;              // precision, in the sums over the entries
+  const LengthClasses* classes = nullptr;  // of the other side, for Spread::kByLength
+};
 
 // Updates the beliefs of `side` from its lines' entries, given those of `other`. See `Regression`
 // for the gradients.
 void update_side(const Layout& layout, const Lines& lines, Side& side, const Side& other,
-                 double noise, Spread spread, double relaxation = 1, Matrix* gradients = nullptr);
+                 double noise, Spread spread, double relaxation = 1, Matrix* gradients = nullptr,
+                 const Shortcuts& shortcuts = {});
 
 // The sum over the entries of (y - mean estimate)^2, by line of `side`.
 Vector squared_errors(const Layout& layout, const Lines& lines, const Side& side,

@@ -203,8 +203,14 @@ Index Variational::prune_in(double floor) {
   return rank - kept;
 }
 
-void Variational::update(Side& side, Spread spread, double relaxation, Matrix* gradients) {
-  update_side(layout, lines_of(side), side, other(side), noise, spread, relaxation, gradients);
+void Variational::update(Side& side, Spread spread, double relaxation, Matrix* gradients,
+                         bool allows_single) {
+  auto& classes = classes_[&side == &rows];
+  if (spread == Spread::kByLength && !classes) {
+    classes = std::make_shared<LengthClasses>(lines_of(other(side)), lines_of(side));
+  }
+  update_side(layout, lines_of(side), side, other(side), noise, spread, relaxation, gradients,
+              {allows_single, classes.get()});
   side.take_moments(lines_of(side));
 }
 
@@ -225,9 +231,9 @@ double Variational::measure(const Side& side) {
   return error_is_exact;
 }
 
-double Variational::sweep(Spread spread, double relaxation) {
-  update(rows, spread, relaxation);
-  update(cols, spread, relaxation);
+double Variational::sweep(Spread spread, double relaxation, bool allows_single) {
+  update(rows, spread, relaxation, nullptr, allows_single);
+  update(cols, spread, relaxation, nullptr, allows_single);
   change = rows.scores.row(kChange).dot(rows.weights) + cols.scores.row(kChange).dot(cols.weights);
   return 2 + measure(cols);
 }

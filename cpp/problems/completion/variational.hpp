@@ -55,12 +55,13 @@ class Variational {
   bool has_covariances() const { return rows.covariances.cols() && cols.covariances.cols(); }
 
   // The regressions of one side; see `update_side`.
-  void update(Side& side, Spread spread, double relaxation = 1, Matrix* gradients = nullptr);
+  void update(Side& side, Spread spread, double relaxation = 1, Matrix* gradients = nullptr,
+              bool allows_single = false);
   // Takes the sums of a step from the side that was updated last. This and the next two return
   // their passes over the data.
   double measure(const Side& side);
   // Both sides in turn.
-  double sweep(Spread spread, double relaxation = 1);
+  double sweep(Spread spread, double relaxation = 1, bool allows_single = false);
 
   // What it takes to undo a sweep. `return_to` leaves a free energy no higher than it was at the
   // mark, if `safe_noise` is the `expected_noise` of that time.
@@ -103,6 +104,8 @@ class Variational {
   Index prune_in(double floor);
 
   const Samples* samples_;
+  // Of the rows and of the columns, once they are needed. Copies of the model share them.
+  std::shared_ptr<const LengthClasses> classes_[2];
 };
 
 }  // namespace ff
