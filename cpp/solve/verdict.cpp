@@ -75,9 +75,9 @@ Report conclude(const Monitor& monitor, const Evidence& evidence, const Advice& 
     case Halt::kMaxIter:
       report.status = Status::kMaxIter;
       report.message = format(
-          "the misfit is still %.3g after max_iter=%td iterations (tol=%.3g); raise max_iter, or "
-          "pass this fit as init to go on",
-          evidence.misfit, monitor.controls().max_iter, monitor.controls().tol);
+          "the misfit is still %.3g after max_iter=%td iterations (tol=%.3g); raise max_iter%s",
+          evidence.misfit, monitor.controls().max_iter, monitor.controls().tol,
+          advice.takes_init ? ", or pass this fit as init to go on" : "");
       break;
     case Halt::kDiverged:
       report.status = Status::kDiverged;
@@ -95,12 +95,6 @@ Report conclude(const Monitor& monitor, const Evidence& evidence, const Advice& 
         report.message = std::move(summary);
       }
   }
-  return report;
-}
-
-Report unjudged(const Monitor& monitor, double residual, Status verdict, std::string message) {
-  Report report = conclude(monitor, {.misfit = residual}, {}, std::move(message));
-  if (!monitor.halted()) report.status = verdict;
   return report;
 }
 

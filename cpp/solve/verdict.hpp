@@ -25,6 +25,7 @@ std::optional<Doubt> judge(const Evidence& evidence);
 struct Advice {
   const char* more_data = "add measurements";
   const char* check_model = "check that the model describes the data";
+  bool takes_init = true;
 };
 
 // The figure, the threshold and the remedy.
@@ -44,8 +45,5 @@ struct Report {
 // Ends a solve. `summary` is the message if it was not halted and the evidence raises no doubt.
 Report conclude(const Monitor& monitor, const Evidence& evidence, const Advice& advice,
                 std::string summary);
-
-// For solvers that do not yet gather evidence.
-Report unjudged(const Monitor& monitor, double residual, Status verdict, std::string message);
 
 }  // namespace ff

@@ -80,9 +80,10 @@ class Fitter {
     result.exponent = best_.setting.exponent;
     result.confidence = request_.confidence.value_or(weighting(best_.setting).confidence /
                                                      std::pow(largest_count(), result.exponent));
-    const Advice advice{"add clicks", request_.regularization
-                                          ? "lower regularization"
-                                          : "check that users have items in common"};
+    const Advice advice{
+        "add clicks",
+        request_.regularization ? "lower regularization" : "check that users have items in common",
+        false};
     result.report =
         conclude(monitor_, evidence, advice,
                  format("converged at rank %td, regularization %.3g and confidence %.3g",

@@ -213,7 +213,7 @@ class TensorFitter {
     blame_slice(empty_slices(entries_.cells()).array() > 0);
     evidence_.groups = unlinked_groups(entries_.cells());
     const Advice advice{rank_ ? "add entries, or lower the rank" : "add entries",
-                        "check that the axes are laid out as meant"};
+                        "check that the axes are laid out as meant", false};
     result_.report = conclude(monitor_, evidence_, advice, std::move(summary));
     return std::move(result_);
   }
