@@ -15,7 +15,7 @@ template <class T>
 void flag_beyond(const T* row, T own_limit, const T* col_limits, Index size, std::uint8_t* flags) {
 #pragma omp simd
   for (Index j = 0; j < size; ++j) {
-    flags[j] = (std::abs(row[j]) > own_limit) & (std::abs(row[j]) > col_limits[j]);
+    flags[j] = std::abs(row[j]) > std::max(own_limit, col_limits[j]);
   }
 }
 
