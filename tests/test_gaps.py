@@ -199,3 +199,10 @@ def test_a_large_value_that_the_others_predict_is_not_wild():
     fit = ff.matrix_completion(U @ V.T)
     assert fit.rejected.nnz == 0
     assert difference(fit.to_dense(), U @ V.T) < 1e-8
+
+
+def test_sentinels_in_every_column_are_set_aside(planted, rng):
+    M = planted(400, 40, 3)
+    M += 0.05 * M.std() * rng.standard_normal(M.shape)
+    M[np.arange(40), np.arange(40)] = -999 * M.std()
+    assert ff.matrix_completion(M).rejected.nnz == 40

@@ -175,3 +175,28 @@ def test_an_operator_is_solved_without_a_survey():
     )
     assert phase_difference(ff.phase_retrieval(operator, intensity=y).x, x) < 1e-8
     assert len(calls) < 75
+
+
+@pytest.mark.parametrize("offset", [0.3, 1])
+def test_a_background_is_found_in_holograms(offset):
+    optics, x = ff.Fresnel(IMAGE.shape, [1e-4, 3e-4, 7e-4], 532e-9, 2e-6), np.exp(0.5j * IMAGE)
+    fit = ff.phase_retrieval(optics, intensity=abs(optics @ x) ** 2 + offset)
+    assert fit.background == pytest.approx(offset, rel=0.01)
+    assert phase_difference(fit.x, x) < 1e-4
+
+
+def test_a_background_is_found_under_a_sparse_signal():
+    A, x = normal((200, 40), complex=True), np.r_[1, 2, 1j, np.zeros(37)]
+    fit = ff.phase_retrieval(A, intensity=abs(A @ x) ** 2 + 5, sparsity=3)
+    assert fit.background == pytest.approx(5, rel=1e-3)
+
+
+def test_a_background_above_all_the_data_is_named(problem):
+    fit = ff.phase_retrieval(problem.A, intensity=problem.intensity, background=1e6)
+    assert fit.reason == "all_negative"
+
+
+def test_centred_frames_of_a_rough_image_are_named(rng):
+    A = ff.CodedDiffraction(ff.synthetic.octanary_masks(6, (16, 16)))
+    y = np.fft.fftshift(abs(A @ rng.random((16, 16))) ** 2, (1, 2))
+    assert ff.phase_retrieval(A, intensity=y).reason == "centered"

@@ -17,6 +17,10 @@ constexpr double kLeastSkill = 0;
 // of a wrong one have been seen to absorb up to half, where the noise is uneven.
 constexpr double kDecisiveNoiseRatio = 1.0 / 3;
 
+// Between the two centrings of frames: uniform random pixels are 0.38 as rough as their alternating
+// form, and white noise comes within five deviations of this only with under 100 entries.
+constexpr double kDecisiveRoughness = 0.6;
+
 // Users round the noise that they declare, so only a factor of two contradicts them.
 constexpr double kDeclaredNoiseSlack = 2;
 

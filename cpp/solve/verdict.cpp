@@ -37,8 +37,11 @@ std::optional<Doubt> judge(const Evidence& e) {
   if (e.all_negative) return Doubt{kAllNegative, 0, 0};
   if (e.separated) return Doubt{kSeparated, 0, 0};
   if (e.least_misfit) return Doubt{kSaddle, e.misfit, *e.least_misfit};
-  if (e.rival_model && e.rival_model->noise_ratio < kDecisiveNoiseRatio) {
-    return Doubt{e.rival_model->reason, e.rival_model->noise_ratio, kDecisiveNoiseRatio};
+  if (e.rival_model) {
+    const auto [reason, ratio] = *e.rival_model;
+    const bool is_centring = reason == kCentered || reason == kNotCentered;
+    const double decisive = is_centring ? kDecisiveRoughness : kDecisiveNoiseRatio;
+    if (ratio < decisive) return Doubt{reason, ratio, decisive};
   }
   if (e.undetermined) return Doubt{kUndetermined, 0, 0};
   if (e.groups > 1) return Doubt{kGroups, double(e.groups), 1};

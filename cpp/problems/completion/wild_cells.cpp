@@ -41,6 +41,7 @@ void with_values(const Lines& lines, Index line, const Body& body) {
 struct Fence {
   double centre = 0;
   double radius = 0;
+  double reach = 0;  // of the values that are not suspect
 };
 
 Fence fence_at_gap(std::vector<double> values) {
@@ -57,7 +58,7 @@ Fence fence_at_gap(std::vector<double> values) {
     double index = 0;
     for (Index k = suspects; k < last; ++k) index += std::log(values[k] / values[last]);
     const double gap = std::max(kLeastGap, std::exp(kTailGap * index / (last - suspects)));
-    if (values[suspects - 1] > gap * reach) return {centre, gap * reach};
+    if (values[suspects - 1] > gap * reach) return {centre, gap * reach, reach};
   }
   return {};
 }
@@ -133,6 +134,7 @@ std::vector<WildCell> find_suspects(const Samples& samples) {
         const Index far = (distances > decltype(reach)(reach / kLeastGap)).count();
         if (far > kMostSuspects * values.size()) return;
         fences[line] = fence_at_gap({values.begin(), values.end()});
+        if (fences[line].radius > 0) reaches[line] = fences[line].reach;
       });
     }
   });
@@ -144,7 +146,7 @@ std::vector<WildCell> find_suspects(const Samples& samples) {
   }
   std::vector<WildCell> suspects;
   for (Index line = 0; line < features.count; ++line) {
-    const auto [centre, radius] = fences[line];
+    const auto [centre, radius, reach] = fences[line];
     if (radius > 0)
       add_suspects(features, wide, line, {centre, std::max(radius, least_radius)}, suspects);
   }

@@ -2,11 +2,11 @@
 
 #include <cmath>
 
+#include "operators/masks.hpp"
 #include "problems/phase/finish.hpp"
 #include "problems/phase/first_attempt.hpp"
 #include "problems/phase/rivals.hpp"
 #include "problems/phase/speckle.hpp"
-#include "solve/thresholds.hpp"
 #include "solve/tuning.hpp"
 
 namespace ff {
@@ -60,14 +60,23 @@ struct Guess {
   bool fit_is_near;
 };
 
-std::optional<Guess> guess_background(const Model& model, const Signal& signal) {
+std::vector<double> sampled_intensities(const Model& model, const Signal& signal) {
   std::vector<double> sample;
   const Index step = sampling_step(signal.rows, kScreenSample);
   for (Index i = 0; i < signal.rows; i += step) {
     if (signal.is_observed(i)) sample.push_back(signal.measured_intensity(model, i));
   }
+  return sample;
+}
+
+double floor_of(std::vector<double> sample) {
+  return sample.empty() ? 0 : quantile(sample, kFloorShare);
+}
+
+std::optional<Guess> guess_background(const Model& model, const Signal& signal) {
+  std::vector<double> sample = sampled_intensities(model, signal);
   if (sample.empty()) return std::nullopt;
-  const double floor = quantile(sample, kFloorShare);
+  const double floor = floor_of(sample);
   const Offset offset = offset_left(model, signal, kScreenSample);
   const bool is_raised = floor > kRaisedFloor * median(sample);
   const bool is_poor = signal.residual > kRaisedFloor;
@@ -91,8 +100,16 @@ double comparable_misfit(const Model& model, const Signal& signal) {
 }
 
 // Solves offset_left = 0 for the background by the secant method, with a descent at each guess.
-void refine_background(const Model& model, Signal& signal) {
+void refine_background(const Model& model, Signal& signal, const Guess& guess) {
   constexpr double kLongestStep = 4;  // in offsets left, of which the fit hides only a part
+  signal.set_background(model, guess.level);
+  if (signal.energy == 0) return;
+  if (guess.fit_is_near) {
+    descend_and_finish(model, {&signal});
+  } else {
+    signal.x.resize(0);
+    make_first_attempt(model, {&signal});
+  }
   double last_level = signal.background;
   double last_left = 0;
   for (int round = 0; round < kMostRounds && !signal.monitor.halted(); ++round) {
@@ -107,6 +124,66 @@ void refine_background(const Model& model, Signal& signal) {
   }
 }
 
+// In data of low contrast no row is dim, and an offset shows only in the misfit as a whole. So that
+// is minimised over the background, by successive parabolas through its square.
+void profile_background(const Model& model, Signal& signal) {
+  constexpr double kFirstShare = 0.15;  // of the dimmest intensities
+  constexpr double kNegligibleGain = 1e-3;
+  constexpr double kNarrow = 0.03;
+  constexpr int kMostParabolas = 16;
+  const double floor = floor_of(sampled_intensities(model, signal));
+  struct Point {
+    double level;
+    double loss;
+  };
+  std::vector<Point> points{{0, square(comparable_misfit(model, signal))}};
+  const auto best = [&] { return std::ranges::min_element(points, {}, &Point::loss); };
+  const auto try_level = [&](double level) {
+    signal.set_background(model, level);
+    descend_and_finish(model, {&signal});
+    points.push_back({level, square(comparable_misfit(model, signal))});
+    std::ranges::sort(points, {}, &Point::level);
+  };
+  try_level(kFirstShare * floor);
+  if (best()->level == 0) return;
+  try_level(2 * kFirstShare * floor);
+  for (int round = 0; round < kMostParabolas; ++round) {
+    if (signal.monitor.halted() || signal.is_exact(model)) break;
+    const auto middle = std::clamp(best(), points.begin() + 1, points.end() - 2);
+    const Point low = middle[-1];
+    const Point high = middle[1];
+    const double slope = (middle->loss - low.loss) / (middle->level - low.level);
+    const double bend =
+        ((high.loss - low.loss) / (high.level - low.level) - slope) / (high.level - middle->level);
+    const double vertex = bend > 0 ? (low.level + middle->level - slope / bend) / 2 : floor;
+    const double level = std::clamp(vertex, low.level, (high.level + floor) / 2);
+    // The level is settled once what is left to gain is a small share of the loss.
+    if (bend > 0 && bend * square(level - best()->level) < kNegligibleGain * best()->loss) {
+      // A wide parabola can put its vertex on the best point by accident: narrow it.
+      const Point far = high.level - level > level - low.level ? high : low;
+      if (std::abs(far.level - level) < kNarrow * floor) break;
+      try_level(level + (far.level - level) / 3);
+    } else {
+      try_level(level);
+    }
+  }
+  if (signal.background != best()->level) try_level(best()->level);
+}
+
+// Whether one entry dominates x, and alone gives every row of a frame about the same amplitude. An
+// offset then trades against its height.
+bool has_flat_spike(const Model& model, Signal& signal) {
+  constexpr double kFlat = 0.9;
+  if (!has_dominant_entries(model, signal, signal.x)) return false;
+  if (masks_of(model.op)) return true;
+  Index peak;
+  signal.x.cwiseAbs().maxCoeff(&peak);
+  const Vector column = model.op.forward(Vector::Unit(signal.x.size(), peak));
+  const Vector sizes = column.reshaped(signal.rows, model.op.parts()).rowwise().norm();
+  signal.monitor.count_passes(1);
+  return flatness(signal, sizes.data()) > kFlat;
+}
+
 }  // namespace
 
 bool fit_background(const Model& model, Signal& signal, bool is_searched) {
@@ -114,27 +191,25 @@ bool fit_background(const Model& model, Signal& signal, bool is_searched) {
   if (signal.is_exact(model) && signal.mass == signal.observed_count) return false;
   if (signal.census(model).spare() < kAmpleSpare) return false;
   const std::optional<Guess> guess = guess_background(model, signal);
-  if (!guess) return false;
+  const bool may_hide = is_searched && (!guess || guess->fit_is_near) &&
+                        has_low_contrast(model, signal) && !has_flat_spike(model, signal);
+  if (!guess && !may_hide) return false;
 
   const Minimum before = signal.minimum(model);
   const double misfit_before = comparable_misfit(model, signal);
-  signal.set_background(model, guess->level);
-  if (signal.energy > 0 && guess->fit_is_near) {
-    descend_and_finish(model, {&signal});
-  } else if (signal.energy > 0) {
-    signal.x.resize(0);
-    make_first_attempt(model, {&signal});
+  if (may_hide) {
+    profile_background(model, signal);
+  } else {
+    refine_background(model, signal, *guess);
   }
-  if (signal.energy > 0) refine_background(model, signal);
-  if (signal.energy > 0 && !signal.monitor.halted()) {
+  // At the minimum over one more unknown, chance gains a chi-square of about 1.
+  const double enough =
+      may_hide ? 1 / std::sqrt(1 + kChanceMargin / before.census.spare()) : kWorthwhile;
+  if (signal.energy > 0 && !signal.monitor.halted() &&
+      comparable_misfit(model, signal) < enough * misfit_before && !has_flat_spike(model, signal)) {
     const Census census = signal.census(model);
-    // Under a spike, an offset trades against the spike's height.
-    const bool is_spread = !has_dominant_entries(model, signal, signal.x);
-    const bool is_credible = is_searched || census.noise(signal.residual) < census.spurious_noise();
-    const bool leaves_speckle = is_spread && is_credible && !has_low_contrast(model, signal);
-    const double ratio = comparable_misfit(model, signal) / misfit_before;
-    if (leaves_speckle && ratio < kWorthwhile) return true;
-    if (is_searched && is_spread && ratio < kDecisiveNoiseRatio) return true;
+    const bool is_credible = census.noise(signal.residual) < census.spurious_noise();
+    if (is_searched || (is_credible && !has_low_contrast(model, signal))) return true;
   }
   signal.set_background(model, 0);
   signal.restore(before);

@@ -91,9 +91,12 @@ SignalResult conclude_signal(const Model& model, Signal& signal, Solution soluti
 // For data that are all zero, or that no unknown can affect.
 SignalResult conclude_without_solving(const Model& model, const Signal& signal) {
   Evidence evidence{.misfit = double(signal.energy > 0)};
+  const auto is_negative = [&](double y) {
+    return (model.request.intensities ? y : square(y)) < model.request.background.value_or(0);
+  };
   if (signal.energy > 0) {
     evidence.undetermined = Place{"the entry for column", 0};
-  } else if (std::any_of(signal.raw, signal.raw + signal.rows, [](double y) { return y < 0; })) {
+  } else if (std::any_of(signal.raw, signal.raw + signal.rows, is_negative)) {
     evidence.misfit = 1;
     evidence.all_negative = true;
   } else {  // A zero amplitude fixes both parts of a product.

@@ -168,7 +168,7 @@ std::vector<RivalFit> fit_rival_models(const Model& model, Signal& signal) {
 }
 
 std::optional<RivalModel> other_centring(const Model& model, const Vector& x) {
-  constexpr Index kFewestPairs = 32;  // Fewer random entries may alternate by chance.
+  constexpr Index kFewestPairs = 100;  // Fewer random entries may alternate by chance.
   constexpr Index kEnoughPairs = 4096;
   const Masks* masks = masks_of(model.op);
   if (!masks || masks->optics.near_field()) return std::nullopt;

@@ -215,7 +215,9 @@ def scalar(name: str, value: Any, least: float = 0, most: float = math.inf) -> f
         raise TypeError(f"{name} is {value!r}; expected a number")
     if not (least <= float(value) <= most and math.isfinite(value)):
         expected = (
-            f"a finite number, {least:g} or more" if most == math.inf else f"{least:g} to {most:g}"
+            "a finite number" + (f", {least:g} or more" if least > -math.inf else "")
+            if most == math.inf
+            else f"{least:g} to {most:g}"
         )
         raise ValueError(f"{name} is {value!r}; expected {expected}")
     return float(value)

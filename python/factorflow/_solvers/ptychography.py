@@ -223,7 +223,7 @@ class _FourierQuestion(ScanQuestion):
         return np.fft.ifft2(np.fft.ifftshift(spectrum)), probe.conj().reshape(-1, *sides)
 
     def origin_of(self, init: PtychographyFit) -> Array:
-        return np.array(self.source.shape[1:]) // 2 - np.array(init.object.shape) // 2
+        return np.asarray(np.array(self.source.shape[1:]) // 2 - np.array(init.object.shape) // 2)
 
 
 def _transfer_of(propagator: Any, sides: tuple[int, ...]) -> Array:
