@@ -114,6 +114,8 @@ class PtychographyFit(Fit):
 
     def _check(self) -> None:
         super()._check()
+        waves = (self.object, self.probe, self._halves, self._transfer)
+        require(all(a is None or a.dtype.kind == "c" for a in waves), "complex waves")
         sides, count = self.background.shape, len(self.gain)
         require(len(sides) == 2 and min(sides) >= 2, "a background of two dimensions")
         require(self.probe.shape[1:] == sides and len(self.probe), "modes of the frames' shape")
