@@ -150,6 +150,14 @@ def test_a_second_mode_is_found():
     np.testing.assert_allclose(gram / gram.trace(), np.diag([0.8, 0.2]), atol=0.03)
 
 
+@pytest.mark.parametrize("modes", [1, 2])
+def test_a_mode_that_the_first_can_mimic_is_found_and_none_is_invented(modes):
+    scan = ff.synthetic.ptychography(modes=modes, rng=1)
+    fit = solve(scan.intensity, scan.positions)
+    assert len(fit.probe) == modes
+    assert_recovers(fit, 0.03, scan)
+
+
 def test_gains_and_a_background_are_found(rng):
     gain = rng.normal(1, 0.1, len(COUNTS))
     fit = solve(rng.poisson(3e5 * gain[:, None, None] * SCAN.intensity + 15))

@@ -51,7 +51,7 @@ def main() -> None:
         scan = ff.synthetic.ptychography(modes=2)
         start = time.perf_counter()
         fit = ff.ptychography(scan.positions, intensity=scan.intensity)
-        resolution = f"{fit.resolution:.2g} pixels"
+        resolution = f"{fit.resolution:.1f} pixels"
     else:
         try:
             fit, pixel = reconstruct_file(args.path, args.focus)

@@ -1,5 +1,7 @@
 #include "problems/ptychography/extras.hpp"
 
+#include <numbers>
+
 #include "problems/ptychography/probes.hpp"
 
 namespace ff::imaging {
@@ -11,6 +13,11 @@ constexpr Index kModeIterations = 6;
 constexpr Index kLongSolve = 40;
 constexpr Index kThoroughness = 3;
 constexpr Index kMostModes = 6;
+
+// Of the power: the faintest mode that is tried unfitted, and the limit of `with_shaking`'s series.
+constexpr double kFaintShare = 0.025;
+constexpr double kMostShakenShare = 0.2;
+constexpr Index kShakeDirections = 4;
 
 // An extra must save this share of the loss. With some 30 measurements for each unknown, a smaller
 // fault of the model adds under a fifth to the variance of the object.
@@ -71,6 +78,34 @@ void run(Trial& trial, Scan sample, Monitor& monitor, Random random) {
   trial.haze = std::move(sample.scene.haze);
 }
 
+// A single mode can mimic most of a second, and what is left is less than a probe fitted to a few
+// frames overfits. So faint modes of set shapes are tried too, with nothing fitted: a score test
+// (Rao, Proceedings of the Cambridge Philosophical Society 44, 1948). Returns whether one helps.
+bool add_faint_mode(Scan& scan, const Scan& sample) {
+  if (scan.instrument->aperture.size() > 0) return false;  // which the beam would shake out of
+  const auto shaken = [&](Index direction, double share) {
+    Scan trial = sample;
+    const double angle = std::numbers::pi * direction / kShakeDirections;
+    trial.scene.probe = with_shaking(sample.scene, angle, share);
+    return trial;
+  };
+  Eigen::ArrayXd losses(kShakeDirections);
+  side_by_side(kShakeDirections, [&](Index i) { losses[i] = shaken(i, kFaintShare).measure(); });
+  Index best = 0;
+  double loss = losses.minCoeff(&best);
+  if (!(loss < (1 - kLeastSaving) * sample.sums.loss.sum())) return false;
+  // A descent moves power between modes only slowly, so the share is settled here.
+  double share = kFaintShare;
+  while (2 * share <= kMostShakenShare) {
+    const double stronger = shaken(best, 2 * share).measure();
+    if (!(stronger < loss)) break;
+    loss = stronger;
+    share *= 2;
+  }
+  scan.scene.probe = shaken(best, share).scene.probe;
+  return true;
+}
+
 }  // namespace
 
 bool extend_model(Scan& scan, Freedom& freedom, const Open& open, Monitor& monitor,
@@ -119,7 +154,8 @@ bool extend_model(Scan& scan, Freedom& freedom, const Open& open, Monitor& monit
       scan.scene.haze = trial.haze;
     }
   }
-  return extended;
+  // Beside other modes, a shaken one would only stand in for power that they have yet to take.
+  return extended || (tries_mode && scan.scene.modes() == 1 && add_faint_mode(scan, sample));
 }
 
 void drop_faded_haze(Scan& scan, Freedom& freedom) {

@@ -91,6 +91,22 @@ Image diffused(const Scanner& scanner, const RealImage& modulus, Random& random)
   return probe;
 }
 
+// The derivative in the direction of `angle`, by central differences that wrap around.
+Image derivative(const Image& wave, double angle) {
+  const Index rows = wave.rows();
+  const Index cols = wave.cols();
+  const double down = std::cos(angle) / 2;
+  const double across = std::sin(angle) / 2;
+  Image result(rows, cols);
+  for (Index i = 0; i < rows; ++i) {
+    for (Index j = 0; j < cols; ++j) {
+      result(i, j) = down * (wave((i + 1) % rows, j) - wave((i + rows - 1) % rows, j)) +
+                     across * (wave(i, (j + 1) % cols) - wave(i, (j + cols - 1) % cols));
+    }
+  }
+  return result;
+}
+
 }  // namespace
 
 std::vector<Image> guess_probes(const Instrument& instrument, const RealImage& pattern,
@@ -142,6 +158,17 @@ Image with_another_mode(const Scene& scene, Random& random) {
   // The modes together keep their brightness at each pixel.
   const RealImage power = scene.probe_power().cast<double>();
   probe *= (power / (power + mode.abs2() + 1e-300)).sqrt().replicate(scene.modes() + 1, 1);
+  return probe;
+}
+
+// A wave p that shakes by d is, to second order, the mixture of p + d^2 p'' / 2 and d p'.
+Image with_shaking(const Scene& scene, double angle, double share) {
+  const Image first = scene.mode(0);
+  const Image slope = derivative(first, angle);
+  const double variance = share * first.abs2().sum() / (slope.abs2().sum() + 1e-300);
+  Image probe(scene.probe.rows() + scene.rows(), scene.cols());
+  probe << scene.probe, std::sqrt(variance) * slope;
+  probe.topRows(scene.rows()) += variance / 2 * derivative(slope, angle);
   return probe;
 }
 

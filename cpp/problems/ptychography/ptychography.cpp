@@ -15,6 +15,8 @@ constexpr Index kOpeningPasses = 3;
 constexpr double kOpeningLimit = 2;
 // A fit to noise can improve for ever. One that predicts nothing after this long is given up.
 constexpr Index kIterationsToShowSkill = 150;
+// After this long, an audit is cheap beside the next round, which its error may cut short.
+constexpr Index kIterationsToAudit = 80;
 // An object may have vortices of its own, so their removal must pay, and is tried only so often.
 constexpr double kUnwoundShare = 0.98;
 constexpr int kFailedUnwindings = 3;
@@ -71,10 +73,12 @@ bool unwind(Scan& scan, const Freedom& freedom, Monitor& monitor) {
 void converge(Scan& scan, Freedom& freedom, const Open& open, Monitor& monitor, Random& random) {
   int unwindings_left = scan.instrument->is_fourier() ? 0 : kFailedUnwindings;
   bool has_shown_skill = false;
+  double error = 0;  // audited for the coming round
   while (true) {
     fix_gauge(scan);
     limit_residuals(scan);
-    const bool settled = refit(scan, freedom, round_length(monitor), monitor);
+    const bool settled = refit(scan, freedom, round_length(monitor), monitor, error);
+    error = 0;
     drop_faded_haze(scan, freedom);
     if (monitor.halted() || scan.misfit() <= monitor.controls().tol) return;
     if (!has_shown_skill && monitor.iterations() >= kIterationsToShowSkill) {
@@ -87,7 +91,11 @@ void converge(Scan& scan, Freedom& freedom, const Open& open, Monitor& monitor, 
     }
     if (monitor.halted()) return;
     if (extend_model(scan, freedom, open, monitor, random)) continue;
-    if (!reject_frames(scan) && settled) return;
+    if (reject_frames(scan)) continue;
+    if (settled) return;
+    if (monitor.iterations() >= kIterationsToAudit) {
+      error = audit(scan, monitor, Random(monitor.controls().seed)).error;
+    }
   }
 }
 

@@ -183,13 +183,13 @@ std::vector<Vector> snapshot_of(const Scan& scan) {
   return {flat(scene.object), flat(probe), box};
 }
 
-bool refit(Scan& scan, const Freedom& freedom, Index iterations, Monitor& monitor) {
+bool refit(Scan& scan, const Freedom& freedom, Index iterations, Monitor& monitor, double error) {
   if (!monitor.may_continue()) return false;
   const LightMap light = freedom.object ? scan.scene.illumination() : LightMap();
   SceneProblem problem(scan, freedom, light, monitor);
   // A descent that has taken long is slow: it is watched for longer, and given more memory.
   const Index so_far = monitor.iterations();
-  Settling settling(light, std::max(kLeastSpan, so_far / 6));
+  Settling settling(light, std::max(kLeastSpan, so_far / kSpansInDescent), error);
   const Index memory = so_far < kLongDescent ? kShortMemory : kLongMemory;
   FrameSums accepted = scan.sums;
   bool at_rest = false;

@@ -24,7 +24,8 @@ inline Index round_length(const Monitor& monitor) {
 }
 
 // One descent of at most so many iterations, with a preconditioner made for the scene as it stands.
-// Returns whether the object has settled.
-bool refit(Scan& scan, const Freedom& freedom, Index iterations, Monitor& monitor);
+// Returns whether the object has settled: to within its noise, or the `error` that an audit found.
+bool refit(Scan& scan, const Freedom& freedom, Index iterations, Monitor& monitor,
+           double error = 0);
 
 }  // namespace ff::imaging

@@ -10,12 +10,15 @@ constexpr double kWatchedPixels = 4096;
 // on planted scans, whose error is then within a few percent of its final value.
 constexpr double kSettledShare = 0.055;
 constexpr double kLevelShare = 0.004;
+// A drift is a creep only if the noise falls by less than this share in a span: at that pace, as
+// many iterations again would lower the misfit by under a tenth.
+constexpr double kCreepShare = 0.03;
 // A pixel has two parts, and the frames see half of each: its variance is this times noise / light.
 constexpr double kPixelVariance = 4;
 
 }  // namespace
 
-Settling::Settling(const LightMap& light, Index span) : span_(span) {
+Settling::Settling(const LightMap& light, Index span, double error) : span_(span), error_(error) {
   if (light.size() == 0) return;
   const LightMap lit = lit_field(light);
   const Index stride = Index(lit.sum() / kWatchedPixels) | 1;
@@ -39,8 +42,14 @@ bool Settling::has_settled(const Image& object, double noise) {
   if (std::ssize(past_) <= span_) return false;
   const auto [then, noise_then] = std::move(past_.front());
   past_.pop_front();
-  return noise > (1 - kLevelShare) * noise_then &&
-         change(then, past_.back().first) <= kSettledShare * span_ * kPixelVariance * noise;
+  const double moved = change(then, past_.back().first);
+  const bool is_within_noise = noise > (1 - kLevelShare) * noise_then &&
+                               moved <= kSettledShare * span_ * kPixelVariance * noise;
+  // Even in a straight line, as many iterations again would move it by less than its error.
+  const bool is_within_error =
+      noise > (1 - kCreepShare) * noise_then &&
+      square(kSpansInDescent) * moved < square(error_) * then.abs2().mean();
+  return is_within_noise || is_within_error;
 }
 
 double Settling::change(const Eigen::ArrayXcd& then, const Eigen::ArrayXcd& now) const {
