@@ -19,11 +19,12 @@ constexpr Index kLargestDense = 4000;
 // Rough counts of cycles, which only choose between two ways to the same answer.
 double observation_cost(Index size) { return 15.0 + size; }
 double pair_cost(Index size) { return 8 + square(size) / 4; }
-double cholesky_cost(double order) { return std::pow(order, 3) / 20 + 10 * square(order); }
 
 double inner(const Matrix& a, const Matrix& b) { return a.cwiseProduct(b).sum(); }
 
 }  // namespace
+
+double cholesky_cost(double order) { return std::pow(order, 3) / 20 + 10 * square(order); }
 
 ReducedSystem::ReducedSystem(const Variational& model, bool& prefers_dense)
     : lines_(model.lines_of(model.long_side())),

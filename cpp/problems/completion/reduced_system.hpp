@@ -13,6 +13,9 @@
 
 namespace ff {
 
+// Roughly, in cycles.
+double cholesky_cost(double order);
+
 class ReducedSystem {
  public:
   // Both sides of the model must have been updated at their present means. Its long side must stay

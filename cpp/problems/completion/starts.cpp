@@ -5,6 +5,7 @@
 
 #include "problems/completion/completion.hpp"
 #include "problems/completion/graph.hpp"
+#include "problems/completion/reduced_system.hpp"
 #include "problems/completion/varpro.hpp"
 
 namespace ff {
@@ -31,11 +32,38 @@ constexpr double kSmoothingNoise = 0.25;
 constexpr double kLeastOversampling = 1.1;
 // No further start begins after so many passes of the search.
 constexpr double kMostPasses = 5000;
+// Passes leave out the Cholesky factors of second-order steps, which are most of the work on a
+// small band. They get this many cycles, or more as the square of the entries beyond kSmallBand.
+constexpr double kMostCycles = 1.5e9;
+constexpr double kSmallBand = 4000;
 
 constexpr int kLowerRankStarts = 4;
 
 // Two fits are the same minimum if they are within this many error bars of each other.
 constexpr double kSameMinimum = 2;
+
+// The work that a search may do from here on. A start that has begun is always finished.
+class Budget {
+ public:
+  explicit Budget(Completion& job)
+      : job_(job), first_pass_(job.monitor.passes()), first_step_(job.monitor.iterations()) {}
+
+  bool is_spent() const {
+    return job_.monitor.passes() > first_pass_ + kMostPasses || is_out_of_cycles();
+  }
+
+  bool is_out_of_cycles() const {
+    if (job_.mixes_quickly()) return false;
+    const double order = job_.model->layout.size() * job_.coverage.features();
+    const double cycles = (job_.monitor.iterations() - first_step_) * cholesky_cost(order);
+    return cycles > kMostCycles * std::max(1.0, square(job_.samples.size() / kSmallBand));
+  }
+
+ private:
+  Completion& job_;
+  double first_pass_;
+  Index first_step_;
+};
 
 // A fixed prior, and a noise that is lowered slowly (deterministic annealing: Rose, Proc. IEEE 86,
 // 1998). Near the fewest entries that can determine a matrix this still finds it.
@@ -157,7 +185,7 @@ bool seek_lower_minimum(Completion& job) {
   job.restore_covariances();
   const Candidate first{*job.model, job.units.centre};
   const Index rank = rank_of_starts(job);
-  const double last_pass = job.monitor.passes() + kMostPasses;
+  const Budget budget(job);
   std::span<const StartRule> rules = kPoorlyMixed;
   if (job.mixes_quickly()) rules = kWellMixed;
 
@@ -166,7 +194,7 @@ bool seek_lower_minimum(Completion& job) {
   Recurrence recurrence{.starts = 1, .agreeing = 1, .needed = 2};
   for (const StartRule& rule : rules) {
     if (recurrence.agreeing >= recurrence.needed || !job.monitor.may_continue()) break;
-    if (job.monitor.passes() > last_pass) break;
+    if (budget.is_spent()) break;
     run_start(job, rule, first, rank);
     if (job.monitor.halted()) break;
     ++recurrence.starts;
@@ -189,12 +217,13 @@ bool seek_lower_minimum(Completion& job) {
 
 // In a band, a spare component can make up for a twist in the others, and the fit is exact all the
 // same. Returns whether a lower rank fits exactly too.
-bool seek_lower_rank(Completion& job) {
+bool seek_lower_rank(Completion& job, const Budget& budget) {
   const Index rank = job.model->layout.rank - 1;
   if (job.request.rank || rank < 1 || !job.model->is_near_rounding()) return false;
   if (job.mixes_quickly()) return false;
   Candidate first{*job.model, job.units.centre};
   for (int start = 0; start < kLowerRankStarts && job.monitor.may_continue(); ++start) {
+    if (start > 0 && budget.is_out_of_cycles()) break;
     run_start(job, {project, true}, first, rank);
     if (!is_proven(job)) continue;
     job.recurrence.reset();
@@ -208,7 +237,8 @@ bool seek_lower_rank(Completion& job) {
 
 bool search_starts(Completion& job) {
   bool has_improved = seek_lower_minimum(job);
-  while (seek_lower_rank(job)) has_improved = true;
+  const Budget budget(job);
+  while (seek_lower_rank(job, budget)) has_improved = true;
   return has_improved;
 }
 
