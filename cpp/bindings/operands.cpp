@@ -57,7 +57,7 @@ Operand external(Index rows, Index cols, bool complex, bool single, const py::fu
     op->cols = cols;
     op->complex = complex;
     op->precision = single ? kRounding<float> : kRounding<double>;
-    if (preparation != Preparation::kNone) op->probe_gain();
+    if (preparation != Preparation::kNone) op->probe();
     return op;
   };
   return {.build = build, .may_copy = false, .owner = multiply};

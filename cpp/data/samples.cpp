@@ -10,6 +10,8 @@
 namespace ff {
 namespace {
 
+constexpr Index kWriteAhead = 8;  // entries
+
 // A counting sort by rows and one by columns. `visit(body)` calls body(row, col, value) for all.
 template <class S, int Parts, class Visit>
 Samples sort_entries(Index rows, Index cols, const Visit& visit) {
@@ -30,6 +32,9 @@ Samples sort_entries(Index rows, Index cols, const Visit& visit) {
     Stored* values = reinterpret_cast<Stored*>(lines.values.data());
     visit([&](Index row, Index col, const S* value) {
       const Index e = next[by_columns ? col : row]++;
+      // Each line is a stream of writes, and there are too many for the processor to follow.
+      __builtin_prefetch(others + e + kWriteAhead, 1, 1);
+      __builtin_prefetch(values + (e + kWriteAhead) * Parts, 1, 1);
       others[e] = by_columns ? row : col;
       for (int part = 0; part < Parts; ++part) values[e * Parts + part] = value[part];
     });

@@ -5,6 +5,14 @@
 #include "kernels/table.hpp"
 
 namespace ff {
+namespace {
+
+// A product there and back errs by up to this many roundings of its largest entry. A diagonal is of
+// use if all its entries are then known to a percent.
+constexpr double kGramRounding = 100;
+constexpr double kClearOfRounding = 100;
+
+}  // namespace
 
 void SplitOperator::sweep(const Sweep& sweep) const {
   const Index count = std::ssize(sweep.columns);
@@ -44,18 +52,35 @@ Sums SplitOperator::rewrite(const Loss& loss, Index rank, double* products) cons
   });
 }
 
-void SplitOperator::probe_gain() {
-  constexpr Index kProbes = 2;
+void SplitOperator::probe() {
   Random random(0);
-  const auto probes = std::make_shared<Vector>(random_vector(kProbes * length(), random));
-  const auto products = std::make_shared<Vector>(kProbes * rows * parts());
-  const double probe_size = probes->norm();
-  multiply(probes, products, false);
-  if (!products->allFinite()) {
-    throw std::invalid_argument("the operator returned NaN or infinity for a finite vector");
+  const auto signal = std::make_shared<Vector>(length());
+  Vectors& products = products_.local();
+  products = std::make_shared<Vector>(rows * parts());
+  double stretch = 0;
+  Vector quotients[2];
+  for (Vector& quotient : quotients) {
+    Vector probe = random_vector(length(), random);
+    probe += probe.cwiseSign();  // clear of zero
+    *signal = probe;
+    multiply(signal, products, false);
+    if (!products->allFinite()) {
+      throw std::invalid_argument("the operator returned NaN or infinity for a finite vector");
+    }
+    const double own_stretch = products->stableNorm() / probe.norm();
+    if (own_stretch == 0) return;
+    stretch = std::hypot(stretch, own_stretch / std::sqrt(std::size(quotients)));
+    *products /= own_stretch;
+    multiply(products, signal, true);
+    quotient = signal->cwiseQuotient(probe) * own_stretch;
   }
-  if (const double size = products->stableNorm(); size > 0) {
-    gain = probe_size * std::sqrt(double(rows)) / size;
+  gain = std::sqrt(double(rows)) / stretch;
+  // A^H A z / z is the same for two random z only if A^H A is diagonal, as it is for any masks or
+  // windows before a unitary transform.
+  const double rounding = kGramRounding * precision * quotients[0].maxCoeff();
+  const bool is_diagonal = (quotients[0] - quotients[1]).cwiseAbs().maxCoeff() < rounding;
+  if (is_diagonal && quotients[0].minCoeff() > kClearOfRounding * rounding) {
+    diagonal_gram = share_between_parts(quotients[0] * square(gain) / parts());
   }
 }
 

@@ -11,8 +11,9 @@ class SplitOperator : public Operator {
  public:
   void sweep(const Sweep& sweep) const override;
 
-  // Estimates `gain` from a few products. Throws if they are not finite.
-  void probe_gain();
+  // Finds `gain`, and `diagonal_gram` if there is one, from a few products. Throws if they are not
+  // finite.
+  void probe();
 
  protected:
   // Shared, so that a view which a callback keeps of it never dangles.

@@ -1,5 +1,6 @@
 #include "solve/search.hpp"
 
+#include "solve/thresholds.hpp"
 #include "solve/tuning.hpp"
 
 namespace ff {
@@ -11,7 +12,9 @@ bool rules_out_local_minima(Estimator& model, const Minimum& minimum, int starts
   const double share = census.noise(minimum.misfit()) / census.spurious_noise();
   if (share < kBeyondAnyMinimum) return true;
   // The bound is for generic signals. Others have shallower minima, which a search would show up.
-  return share < 1 && minimum.outcome.settled &&
+  // In crowded data there are so many minima that one may lie a little under it.
+  const double most = census.crowding() > kMostCrowding ? kComfortableShare : 1;
+  return share < most && minimum.outcome.settled &&
          (starts >= kFewestStarts || model.is_typical(minimum));
 }
 

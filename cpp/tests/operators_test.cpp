@@ -144,7 +144,7 @@ FF_TEST(operators_of_whole_products_match_the_matrix) {
   for (const bool complex : {false, true}) {
     const Reference matrix = integers(37, 19, complex);
     WholeProducts op(matrix);
-    op.probe_gain();
+    op.probe();
     check_sweeps(op, matrix, op.gain, tolerance_of(op));
   }
 }

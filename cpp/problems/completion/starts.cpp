@@ -37,7 +37,13 @@ constexpr double kMostPasses = 5000;
 constexpr double kMostCycles = 1.5e9;
 constexpr double kSmallBand = 4000;
 
-constexpr int kLowerRankStarts = 4;
+// Up to so many components are cut from an exact fit at once. If the rest can be exact, they are in
+// 5 to 9 steps on distances between near points, each of which gains far more than this share.
+constexpr Index kMostCut = 3;
+constexpr Index kStepsAfterCut = 20;
+constexpr double kGainAfterCut = 0.02;
+// A component under this share of the strongest is within the misfit of a nearly exact fit.
+constexpr double kLeastComponent = 1e-7;
 
 // Two fits are the same minimum if they are within this many error bars of each other.
 constexpr double kSameMinimum = 2;
@@ -49,10 +55,7 @@ class Budget {
       : job_(job), first_pass_(job.monitor.passes()), first_step_(job.monitor.iterations()) {}
 
   bool is_spent() const {
-    return job_.monitor.passes() > first_pass_ + kMostPasses || is_out_of_cycles();
-  }
-
-  bool is_out_of_cycles() const {
+    if (job_.monitor.passes() > first_pass_ + kMostPasses) return true;
     if (job_.mixes_quickly()) return false;
     const double order = job_.model->layout.size() * job_.coverage.features();
     const double cycles = (job_.monitor.iterations() - first_step_) * cholesky_cost(order);
@@ -96,6 +99,13 @@ void anneal(Completion& job, double size) {
   model.learn_priors();
 }
 
+// Gives the means a noise and priors to go on from.
+void end_least_squares(Completion& job) {
+  Variational& model = *job.model;
+  model.noise = std::max(model.squared_error / job.samples.size(), job.least_noise());
+  model.adopt(model.estimate());
+}
+
 // With no penalty at all, variable projection finds the best minimum from most random starts, also
 // where the entries lie in a band.
 void project(Completion& job, double /*size*/) {
@@ -107,8 +117,7 @@ void project(Completion& job, double /*size*/) {
   const double last_pass = job.monitor.passes() + kBasinPasses;
   minimize_squared_error(model, job.exact_error(), kBasinGain, job.monitor,
                          [&] { return job.report_step() && job.monitor.passes() < last_pass; });
-  model.noise = std::max(model.squared_error / job.samples.size(), job.least_noise());
-  model.adopt(model.estimate());
+  end_least_squares(job);
 }
 
 struct StartRule {
@@ -215,20 +224,42 @@ bool seek_lower_minimum(Completion& job) {
   return has_improved;
 }
 
+// Least squares from the strongest components of a fit. Returns whether that ends exact.
+bool is_exact_when_cut(Completion& job, const Candidate& fit, Factors start, Index rank) {
+  const bool offsets = job.request.offsets.value_or(false);
+  job.units.recentre(job.samples, offsets ? fit.centre : Matrix(0 * fit.centre));
+  Variational& model =
+      job.model.emplace(job.samples, offsets && fit.model.rows.uses_offset, offsets);
+  start.balance(rank);
+  model.adopt(start);
+  const Index last_step = job.monitor.iterations() + kStepsAfterCut;
+  minimize_squared_error(model, job.exact_error(), kGainAfterCut, job.monitor,
+                         [&] { return job.report_step() && job.monitor.iterations() < last_step; });
+  if (!is_proven(job)) return false;
+  end_least_squares(job);
+  settle(job);
+  job.restore_covariances();
+  return is_proven(job);
+}
+
 // In a band, a spare component can make up for a twist in the others, and the fit is exact all the
-// same. Returns whether a lower rank fits exactly too.
-bool seek_lower_rank(Completion& job, const Budget& budget) {
-  const Index rank = job.model->layout.rank - 1;
-  if (job.request.rank || rank < 1 || !job.model->is_near_rounding()) return false;
-  if (job.mixes_quickly()) return false;
+// same. Without it the twist is soon undone. Returns whether a lower rank fits exactly too.
+bool seek_lower_rank(Completion& job) {
+  if (job.request.rank || !job.model->is_near_rounding() || job.mixes_quickly()) return false;
+  if (job.model->layout.rank == 0) return false;
   Candidate first{*job.model, job.units.centre};
-  for (int start = 0; start < kLowerRankStarts && job.monitor.may_continue(); ++start) {
-    if (start > 0 && budget.is_out_of_cycles()) break;
-    run_start(job, {project, true}, first, rank);
-    if (!is_proven(job)) continue;
+  const bool keeps_offsets = job.request.offsets.value_or(false);
+  Factors start = keeps_offsets ? first.model.estimate() : first.whole();
+  const Vector values = start.balance(start.rank);
+  const Index needed = (values.array() > kLeastComponent * values[0]).count();
+  const Index highest = needed < first.model.layout.rank ? needed : needed - 1;
+  const Index least = std::max<Index>(1, highest + 1 - kMostCut);
+  for (Index rank = least; rank <= highest && job.monitor.may_continue(); ++rank) {
+    if (!is_exact_when_cut(job, first, start, rank)) continue;
     job.recurrence.reset();
     return true;
   }
+  job.units.recentre(job.samples, first.centre);
   job.model = std::move(first.model);
   return false;
 }
@@ -237,8 +268,7 @@ bool seek_lower_rank(Completion& job, const Budget& budget) {
 
 bool search_starts(Completion& job) {
   bool has_improved = seek_lower_minimum(job);
-  const Budget budget(job);
-  while (seek_lower_rank(job, budget)) has_improved = true;
+  while (seek_lower_rank(job)) has_improved = true;
   return has_improved;
 }
 

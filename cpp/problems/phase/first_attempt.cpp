@@ -46,7 +46,10 @@ void by_plain_descent(const Model& model, const Signals& signals) {
     start_at_random(model, *signal);
     fresh.push_back(signal);
   }
-  if (model.request.start == Start::kSpectral) start_spectrally(model, fresh);
+  // Under an operator that is known to be white, this is quicker than the plateau of a random
+  // start.
+  const bool is_white = model.request.start == Start::kAuto && model.plain.isometric;
+  if (is_white || model.request.start == Start::kSpectral) start_spectrally(model, fresh);
   const Effort effort{.iterations = kShortDescent};
   descend(model, fresh, {.kind = LossKind::kSmoothAmplitude, .enough = kInBasin, .effort = effort});
   descend(model, signals, {.effort = effort});

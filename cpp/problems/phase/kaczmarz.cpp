@@ -33,6 +33,12 @@ class Pace {
     return previous_ > kPlateau ? std::min(kMost, 1 + kPerIdlePass * idle_) : 1;
   }
 
+  // Whether the coming pass is below the plateau, and above what counts as no noise.
+  bool may_meet_noise() const {
+    constexpr double kFaintNoise = 1e-3;
+    return kFaintNoise < previous_ && previous_ < kPlateau;
+  }
+
   // From a random start the misfit lingers high for a while before it falls.
   bool has_stalled(double misfit) {
     struct Band {
@@ -61,12 +67,24 @@ struct Runner {
   Signal* signal;
   double goal;
   Pace pace = {};
+  // Noise keeps the iterates circling the answer, and their mean over a pass is much nearer to it
+  // (Polyak and Juditsky, SIAM Journal on Control and Optimization 30, 1992).
+  Vector mean = {};
+
+  void add_to_mean(Index terms) {
+    if (terms == 1) {
+      mean = signal->x;
+    } else {
+      combine(mean, 1 - 1.0 / terms, mean, 1.0 / terms, signal->x);
+    }
+  }
 };
 
 // With `finished`, for one signal: returns whether that came to hold.
 bool run_passes(const Model& model, const Signals& signals,
                 const std::function<bool(const Vector&)>& finished) {
   constexpr Index kLooksInAPass = 3;  // saves a good part of the few passes that `finished` takes
+  constexpr Index kTermsInAMean = 6;
   std::vector<Runner> runners;
   for (Signal* signal : signals) {
     if (signal->monitor.may_continue()) runners.push_back({signal, signal->goal(model).residual});
@@ -82,7 +100,7 @@ bool run_passes(const Model& model, const Signals& signals,
   while (!runners.empty()) {
     Signals active;
     std::vector<Column> columns;
-    for (const auto& [signal, goal, pace] : runners) {
+    for (const auto& [signal, goal, pace, mean] : runners) {
       active.push_back(signal);
       columns.push_back({signal->x.data(), signal->x.data(), signal->loss(LossKind::kAmplitude),
                          -subsets.step * pace.boost()});
@@ -90,13 +108,21 @@ bool run_passes(const Model& model, const Signals& signals,
     }
     std::vector<double> misfits(active.size());
     random.shuffle(order);
-    for (Index step = 0; step < steps; ++step) {
+    for (Index step = 0, terms = 0; step < steps; ++step) {
       const Index first = step * subsets.groups_per_step;
       const Index count = std::min<Index>(subsets.groups_per_step, std::ssize(order) - first);
       sweep_together(model, active, columns, std::span(order).subspan(first, count));
       for (size_t i = 0; i < active.size(); ++i) misfits[i] += columns[i].sums.misfit;
-      const bool looks = kLooksInAPass * (step + 1) / steps > kLooksInAPass * step / steps;
-      if (finished && looks && finished(active[0]->x)) {
+      const auto is_due = [&](Index times) {
+        return times * (step + 1) / steps > times * step / steps;
+      };
+      if (!finished && is_due(kTermsInAMean)) {
+        ++terms;
+        for (Runner& runner : runners) {
+          if (runner.pace.may_meet_noise()) runner.add_to_mean(terms);
+        }
+      }
+      if (finished && is_due(kLooksInAPass) && finished(active[0]->x)) {
         active[0]->monitor.count_passes((step + 1.0) / steps);
         return true;
       }
@@ -114,9 +140,13 @@ bool run_passes(const Model& model, const Signals& signals,
       const bool is_rough = is_too_rough(signal, signal.x, signal.residual, false);
       if (is_rough) rough.push_back(&signal);
       signal.settled = !finished && !is_rough && signal.residual <= runners[i].goal;
+      const bool has_mean = !finished && runners[i].pace.may_meet_noise();
       const bool stalled = runners[i].pace.has_stalled(average) && !is_rough;
+      if (stalled && has_mean && going && !signal.settled && runners[i].mean.allFinite()) {
+        signal.x = std::move(runners[i].mean);
+      }
       if (!going || signal.settled || stalled || !signal.monitor.may_continue()) continue;
-      runners[kept++] = runners[i];
+      std::swap(runners[kept++], runners[i]);
     }
     sharpen_together(rough);
     runners.resize(kept);
