@@ -78,7 +78,7 @@ def test_noisy_signed_complex_and_semidefinite_data_have_none():
     M = hide_entries(SCORES + 0.3 * NOISE, 0.3)
     assert ff.matrix_completion(M).bounds is None
     assert ff.matrix_completion(hide_entries(AMOUNTS, 0.3), bounds=None).bounds is None
-    assert ff.matrix_completion(hide_entries(STARS + 0j, 0.3), 3).bounds is None
+    assert ff.matrix_completion(hide_entries(STARS * (1 + 1j), 0.3), 3).bounds is None
     assert ff.matrix_completion(AMOUNTS.T @ AMOUNTS, 2, psd=True).bounds is None
 
 

@@ -219,3 +219,21 @@ def test_bad_features_are_named():
     for fit in (ff.matrix_completion(M), ff.low_rank_approximation(M, 1)):
         with pytest.raises(ValueError, match="made without any"):
             fit.fold_in(M, row_features=[1, 2, 3])
+
+
+def test_a_sentinel_in_a_feature_is_a_gap():
+    _, M, Z = problem()
+    Z[100, 2] = np.nan
+    clean = ff.matrix_completion(M, row_features=Z)
+    Z[100, 2] = -999
+    assert rms(ff.matrix_completion(M, row_features=Z).to_dense() - clean.to_dense()) < 1e-12
+
+
+def test_a_new_row_and_its_features_may_be_series():
+    _, M, Z = problem()
+    table, known = pd.DataFrame(M).add_prefix("r", axis=0), pd.DataFrame(Z, columns=list("abcd"))
+    known.index = table.index
+    fit = ff.matrix_completion(table, row_features=known)
+    lone = fit.fold_in(table.iloc[70], row_features=known.iloc[70, ::-1])
+    framed = fit.fold_in(table.iloc[70:71], row_features=known.iloc[70:71])
+    pd.testing.assert_frame_equal(lone.to_dense(), framed.to_dense())

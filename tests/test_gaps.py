@@ -54,8 +54,9 @@ def test_spare_components_do_not_settle_on_the_observed_entries(planted):
         assert difference(fit.to_dense(), L) < 1e-8
 
 
-def test_distances_between_near_points_give_the_rest(rng):
-    points = rng.random((120, 2))
+@pytest.mark.parametrize("seed", range(3))
+def test_distances_between_near_points_give_the_rest(seed):
+    points = np.random.default_rng(seed).random((120, 2))
     D = cdist(points, points, "sqeuclidean")
     fit = ff.matrix_completion(D, observed=np.quantile(D, 0.35) > D)
     assert difference(fit.to_dense(), D) < 1e-6
@@ -206,3 +207,11 @@ def test_sentinels_in_every_column_are_set_aside(planted, rng):
     M += 0.05 * M.std() * rng.standard_normal(M.shape)
     M[np.arange(40), np.arange(40)] = -999 * M.std()
     assert ff.matrix_completion(M).rejected.nnz == 40
+
+
+def test_real_numbers_in_a_complex_type_are_real(planted):
+    M = planted(100, 80, 3) + 0.1 * normal((100, 80), rng=1)
+    M[normal(M.shape, rng=2) > 0] = np.nan
+    real, held = ff.matrix_completion(M), ff.matrix_completion(M.astype(complex))
+    np.testing.assert_array_equal(held.to_dense(), real.to_dense())
+    np.testing.assert_array_equal(held.fold_in(M + 0j).left, real.fold_in(M).left)

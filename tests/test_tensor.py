@@ -129,14 +129,44 @@ def doubted(T, *rank):
     return fit
 
 
-@pytest.mark.parametrize("T", [planted((14, 15, 16), 2), field((14, 15, 16))[0]])
-def test_an_empty_slice_is_named_and_has_wide_intervals(T):
+NOISE = 0.1 * np.random.default_rng(5).normal(size=(14, 15, 16))
+
+
+@pytest.mark.filterwarnings("ignore::factorflow.ConvergenceWarning")
+@pytest.mark.parametrize(
+    ("T", "mention"),
+    [
+        (planted(NOISE.shape, 2), "axis 1, slice 7"),
+        (planted(NOISE.shape, 2) + NOISE, "slices without an entry (1)"),
+        (field(NOISE.shape)[0], "slices without an entry (1)"),
+    ],
+)
+def test_an_empty_slice_is_mentioned_and_has_wide_intervals(T, mention):
     M = hidden(T, 0.6)
     M[:, 7] = np.nan
-    fit = doubted(M)
+    fit = ff.tensor_completion(M)
     low, high = fit.interval(np.arange(14)[:, None], 7, np.arange(16), level=0.99)
-    assert "axis 1, slice 7" in fit.message
+    assert mention in fit.message
+    assert fit.converged == (fit.noise_std > 0)
     assert np.mean((low <= T[:, 7]) & (T[:, 7] <= high)) > 0.85
+
+
+@pytest.mark.parametrize("T", [planted(NOISE.shape, 2) + NOISE, field(NOISE.shape)[0]])
+def test_a_sentinel_is_a_gap(T):
+    M = hidden(T, 0.6)
+    M[3, 4, 5] = np.nan
+    clean = ff.tensor_completion(M)
+    M[3, 4, 5] = -999
+    fit = ff.tensor_completion(M)
+    assert M[clean.rejected].size == 0
+    assert M[fit.rejected].tolist() == [-999]
+    np.testing.assert_array_equal(fit.to_dense(), clean.to_dense())
+
+
+def test_a_large_value_that_the_rest_predict_is_kept():
+    factors = [np.r_[30, np.linspace(1, 2, n - 1)][:, None] for n in NOISE.shape]
+    fit = ff.tensor_completion(product_of(factors) + NOISE / 100)
+    assert fit.rejected[0].size == 0
 
 
 def test_gaps_that_the_entries_leave_open_are_doubted():

@@ -200,3 +200,29 @@ def test_centred_frames_of_a_rough_image_are_named(rng):
     A = ff.CodedDiffraction(ff.synthetic.octanary_masks(6, (16, 16)))
     y = np.fft.fftshift(abs(A @ rng.random((16, 16))) ** 2, (1, 2))
     assert ff.phase_retrieval(A, intensity=y).reason == "centered"
+
+
+@pytest.mark.parametrize("noise", [0, 0.3])
+@pytest.mark.parametrize("solve", [ff.matrix_completion, ff.robust_pca, ff.tensor_completion])
+def test_error_bars_cover_what_a_given_rank_leaves_out(solve, noise):
+    shape = (30, 30, 30) if solve is ff.tensor_completion else (200, 150)
+    factors = [normal((side, 5), rng=axis) for axis, side in enumerate(shape)]
+    truth = np.einsum("ir,jr,kr->ijk" if len(shape) == 3 else "ir,jr->ij", *factors)
+    data = truth + noise * normal(shape, rng=9)
+    data[normal(shape, rng=8) > 0.5] = np.nan
+    values, std = solve(data, 3).predict(*np.indices(shape), return_std=True)
+    assert 0.6 < np.linalg.norm(values - truth) / np.linalg.norm(std) < 1.5
+
+
+def test_masks_inside_a_linear_operator_are_whitened():
+    masks = ff.CodedDiffraction(normal((8, *IMAGE.shape), complex=True) * np.geomspace(0.01, 1, 32))
+    y = abs(masks @ IMAGE) ** 2
+    operator = LinearOperator(
+        (y.size, IMAGE.size),
+        lambda v: (masks @ v.reshape(IMAGE.shape)).ravel(),
+        lambda u: (masks.H @ u.reshape(y.shape)).ravel(),
+        dtype=complex,
+    )
+    fit = ff.phase_retrieval(operator, intensity=y.ravel())
+    assert phase_difference(fit.x, IMAGE.ravel()) < 1e-8
+    assert fit.n_passes < 100

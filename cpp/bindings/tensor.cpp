@@ -31,9 +31,9 @@ class ListedCells {
 struct TensorAnswer {
   Report report;
   PowerTransform transform;
-  double noise, noise_std;
+  double noise, noise_std, unseen_variance;
   Doubles held_out_errors, held_out_variances;
-  Array<Index> held_out_cells = {};
+  Array<Index> held_out_cells, rejected_cells;
   // The outer products have a row for each slice.
   MaybeDoubles factors = {}, covariances = {};
   // The separable field.
@@ -42,6 +42,16 @@ struct TensorAnswer {
 };
 
 constexpr double kWorkForAnEntry = 100;
+
+Array<Index> indices_of(const Cells& cells) {
+  Array<Index> indices({cells.shape->axes(), cells.count});
+  for (Index e = 0; e < cells.count; ++e) {
+    for (Index axis = 0; axis < cells.shape->axes(); ++axis) {
+      indices.mutable_at(axis, e) = cells[e][axis] - cells.shape->first_slice(axis);
+    }
+  }
+  return indices;
+}
 
 TensorAnswer complete(const Shape& sizes, const Array<Index>& indices, const Doubles& values,
                       bool is_single, std::optional<Index> rank, const Settings& settings) {
@@ -56,20 +66,17 @@ TensorAnswer complete(const Shape& sizes, const Array<Index>& indices, const Dou
     result = complete_tensor(entries, rank, session.controls());
   });
 
-  const Index held_out = result.held_out_errors.size(), axes = listed.shape.axes();
+  const Index kept = entries.values.size();
+  const Cells held_out = entries.cells().part({kept - result.held_out_errors.size(), kept});
   TensorAnswer answer{result.report,
                       result.transform,
                       result.noise,
                       result.noise_std,
+                      result.unseen_variance,
                       to_array(std::move(result.held_out_errors)),
-                      to_array(std::move(result.held_out_variances))};
-  answer.held_out_cells = Array<Index>({axes, held_out});
-  for (Index e = 0; e < held_out; ++e) {
-    for (Index axis = 0; axis < axes; ++axis) {
-      answer.held_out_cells.mutable_at(axis, e) =
-          entries.cells()[listed.count - held_out + e][axis] - listed.shape.first_slice(axis);
-    }
-  }
+                      to_array(std::move(result.held_out_variances)),
+                      indices_of(held_out),
+                      indices_of({&listed.shape, result.rejected.data(), listed.count - kept})};
   if (result.outer) {
     answer.factors = to_array(Matrix(result.outer->factors.topRows(result.outer->rank)));
     answer.covariances = to_array(result.outer->covariances);
@@ -149,6 +156,8 @@ void bind_tensor(py::module_& module) {
       .def_readonly("transform", &TensorAnswer::transform)
       .def_readonly("noise", &TensorAnswer::noise)
       .def_readonly("noise_std", &TensorAnswer::noise_std)
+      .def_readonly("unseen_variance", &TensorAnswer::unseen_variance)
+      .def_readonly("rejected_cells", &TensorAnswer::rejected_cells)
       .def_readonly("held_out_errors", &TensorAnswer::held_out_errors)
       .def_readonly("held_out_variances", &TensorAnswer::held_out_variances)
       .def_readonly("held_out_cells", &TensorAnswer::held_out_cells)

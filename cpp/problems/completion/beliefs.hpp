@@ -55,7 +55,7 @@ struct Beliefs {
   FittedSide rows;
   FittedSide cols;
   double noise = 0;            // the variance of a real part, at weight 1
-  double unseen_variance = 0;  // of components that are too weak to find
+  double unseen_variance = 0;  // of components that are too weak to find, or beyond the rank
   Fences fences;
 
   Layout layout() const;

@@ -142,17 +142,16 @@ CompletionResult complete(Samples& samples, const MatrixRequest& request,
     throw std::invalid_argument("M has no observed entry; expected at least one");
   }
   const bool screens = request.method.automatic() && !request.psd && request.noise != 0.0;
+  const Covariates screened{without_suspects(covariates.rows), without_suspects(covariates.cols)};
   CompletionResult result;
   const auto fit = [&](Samples& kept) -> const Beliefs* {
-    result = complete_all(kept, request, covariates);
+    result = complete_all(kept, request, screened);
     return result.report.status == Status::kStopped ? nullptr : &result.beliefs;
   };
   std::vector<WildCell> suspects;
   if (screens) suspects = find_suspects(samples);
   std::vector<WildCell> rejected = fit_without_wild_cells(samples, std::move(suspects), fit);
-  if (const Index count = std::ssize(rejected); count > 0 && result.report.converged()) {
-    result.report.message += format("; %td wild cell%s set aside", count, count == 1 ? "" : "s");
-  }
+  mention_wild_cells(std::ssize(rejected), result.report);
   result.rejected = std::move(rejected);
   if (!screens) result.beliefs.fences = {};
   return result;

@@ -20,6 +20,14 @@ constexpr double kFewOpen = 0.02;
 // Without a penalty, a noisy fit needs this many entries a degree of freedom not to overfit.
 constexpr double kPlainOversampling = 3;
 
+// A given rank is put to the test by so many further components, in so many sweeps. Those that find
+// only noise explain up to this many times what an even pattern would give. What they find beyond
+// that is doubled, for the components that lie behind them.
+constexpr Index kFurtherComponents = 2;
+constexpr int kFurtherSweeps = 2;
+constexpr double kChanceSlack = 1.5;
+constexpr double kBehindThem = 2;
+
 bool is_complete(const Samples& samples) {
   const Index rows = samples.rows.count;
   const Index cols = samples.cols.count;
@@ -78,9 +86,27 @@ void add_pattern(Completion& job, Evidence& evidence) {
   evidence.recurrence = {.starts = 1, .agreeing = 1, .needed = is_global ? 1 : 2};
 }
 
+// The share of the noise that is really components beyond the rank that the user gave.
+double share_beyond_given_rank(Completion& job) {
+  const Variational& model = *job.model;
+  const Index count =
+      std::min<Index>(kFurtherComponents, job.coverage.features() - model.layout.rank);
+  if (model.layout.rank != job.request.rank || count <= 0) return 0;
+  if (job.is_nearly_exact() || job.monitor.halted()) return 0;
+  const double by_chance = kChanceSlack * count * job.chance() / model.layout.parts;
+  if (by_chance >= model.noise) return 0;
+  Variational wider = model;
+  wider.grow(count, model.noise, job.random);
+  for (int sweep = 0; sweep < kFurtherSweeps; ++sweep) {
+    job.monitor.count_passes(wider.sweep(Spread::kNone, 1, job.allows_single(false)));
+  }
+  const double explained = (model.squared_error - wider.squared_error) / job.samples.size();
+  return kBehindThem * std::max(0.0, explained - by_chance) / model.noise;
+}
+
 // Components below the threshold of detection pass for noise. The nearer that threshold is to the
 // noise itself, the more of it they may be; and more so if they were asked for.
-double unseen_variance(const Completion& job) {
+double unseen_variance(Completion& job) {
   if (job.is_table || job.request.noise) return 0;
   const Variational& model = *job.model;
   const double noise = model.noise * model.layout.parts;
@@ -91,8 +117,10 @@ double unseen_variance(const Completion& job) {
     unevenness *= lines.counts().dot(side->weights.cwiseInverse()) / lines.entries();
   }
   const Index missing = job.request.rank.value_or(0) - model.layout.rank;
-  const double share =
-      job.request.rank ? 2 * missing / job.coverage.oversampling(1) : square(job.chance() / noise);
+  double share = square(job.chance() / noise);
+  if (job.request.rank) {
+    share = 2 * missing / job.coverage.oversampling(1) + share_beyond_given_rank(job);
+  }
   return noise * unevenness * std::clamp(share, 0.0, 1.0);
 }
 

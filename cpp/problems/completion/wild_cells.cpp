@@ -63,6 +63,19 @@ Fence fence_at_gap(std::vector<double> values) {
   return {};
 }
 
+// Of one feature.
+template <class Values>
+Fence fence_around(const Values& values) {
+  if (values.size() < kLeastEntries) return {};
+  // Most features have too many values near their furthest one to need sorting.
+  const auto distances = (values - values.mean()).abs();
+  const auto reach = distances.maxCoeff();
+  const Index far = (distances > decltype(reach)(reach / kLeastGap)).count();
+  if (far > kMostSuspects * values.size()) return {.reach = reach};
+  const Fence fence = fence_at_gap({values.begin(), values.end()});
+  return fence.radius > 0 ? fence : Fence{.reach = reach};
+}
+
 // Appends the cells of one line that lie beyond its fence.
 void add_suspects(const Lines& lines, bool are_rows, Index line, const Fence& fence,
                   std::vector<WildCell>& suspects) {
@@ -109,13 +122,29 @@ std::vector<WildCell> unexplained(const Beliefs& beliefs, const std::vector<Wild
   for (Index k = 0; k < bars.size(); ++k) {
     const WildCell& cell = suspects[k];
     const double miss = std::abs(cell.value - fitted_value(beliefs, cell.row, cell.col));
-    // A large value that is predicted to within half may just have noise in proportion.
-    if (miss > kWildMiss * bars[k] && miss > cell.distance / 2) wild.push_back(cell);
+    if (cell.is_wild(miss, bars[k])) wild.push_back(cell);
   }
   return wild;
 }
 
 }  // namespace
+
+// A large value that is predicted to within half may just have noise in proportion.
+bool WildCell::is_wild(double miss, double deviation) const {
+  return miss > kWildMiss * deviation && miss > distance / 2;
+}
+
+Matrix without_suspects(Matrix features) {
+  for (auto feature : features.colwise()) {
+    std::vector<double> known;
+    std::ranges::remove_copy_if(feature, std::back_inserter(known),
+                                [](double value) { return std::isnan(value); });
+    const Fence fence = fence_around(Eigen::ArrayXd::Map(known.data(), std::ssize(known)));
+    if (fence.radius == 0) continue;
+    feature = ((feature.array() - fence.centre).abs() > fence.radius).select(NAN, feature);
+  }
+  return features;
+}
 
 std::vector<WildCell> find_suspects(const Samples& samples) {
   if (samples.rows.complex) return {};
@@ -125,17 +154,8 @@ std::vector<WildCell> find_suspects(const Samples& samples) {
   std::vector<double> reaches(features.count);
   features.in_parallel(2, 30, [&](Range range) {
     for (Index line = range.begin; line < range.end; ++line) {
-      if (features.entries_of(line) < kLeastEntries) continue;
-      with_values(features, line, [&](const auto& values) {
-        // Most features have too many values near their furthest one to need sorting.
-        const auto distances = (values - values.mean()).abs();
-        const auto reach = distances.maxCoeff();
-        reaches[line] = reach;
-        const Index far = (distances > decltype(reach)(reach / kLeastGap)).count();
-        if (far > kMostSuspects * values.size()) return;
-        fences[line] = fence_at_gap({values.begin(), values.end()});
-        if (fences[line].radius > 0) reaches[line] = fences[line].reach;
-      });
+      with_values(features, line, [&](const auto& values) { fences[line] = fence_around(values); });
+      reaches[line] = fences[line].reach;
     }
   });
   // Among features in one unit, a value that is usual in the others is not wild.
@@ -183,6 +203,11 @@ std::vector<WildCell> fit_without_wild_cells(Samples& samples, std::vector<WildC
     fit(samples);
   }
   return wild;
+}
+
+void mention_wild_cells(Index count, Report& report) {
+  if (count == 0 || !report.converged()) return;
+  report.message += format("; %td wild cell%s set aside", count, count == 1 ? "" : "s");
 }
 
 }  // namespace ff

@@ -37,6 +37,8 @@ constexpr double kManyLines = 6, kSomeLines = 2.3;
 
 constexpr double kSparseExcess = 1.5;  // in limits; see is_signal
 
+constexpr double kFaintDamping = 1e-3;  // keeps a line that fits exactly from being magnified
+
 double concentration(const ComponentSearch::Candidates& found, Index k) {
   return std::max(found.row_kurtosis[k], found.col_kurtosis[k]);
 }
@@ -68,7 +70,7 @@ void Growth::begin_search() {
   const Index wanted =
       job_.request.rank ? std::min(most_ - job_.rank() + 2, kMostProbesForRank) : width_;
   // Under wide limits most lines hold little but a stray outlier, which must not be magnified.
-  const double damping = has_wide_limits() ? 1 : 1e-3;
+  const double damping = has_wide_limits() ? 1 : kFaintDamping;
   search_.emplace(job_, std::min(wanted, smaller_side() - job_.rank()), damping,
                   job_.random.fork());
 }
@@ -164,6 +166,25 @@ void Growth::add_components(bool last_chance) {
   stepper_.balance(0);
   if (chosen.empty() || job_.rank() <= rank_at_last_search_) fruitless_level_ = stepper_.level();
   rank_at_last_search_ = job_.rank();
+}
+
+double share_of_further_components(Separation job) {
+  constexpr int kRounds = 3;
+  constexpr double kBehindThem = 2;  // allows for components that so few probes leave out
+  const Index width = std::min(kFewProbes, std::min(job.data.rows, job.data.cols) - job.rank());
+  if (width <= 0) return 0;
+  ComponentSearch search(job, width, kFaintDamping, job.random.fork());
+  Matrix left(job.data.rows, job.rank() + width);
+  Matrix right(job.data.cols, job.rank() + width);
+  while (search.rounds() < kRounds) {
+    left << job.left, search.left_probes();
+    right << job.right, search.right_probes();
+    job.pass({left, right});
+    search.absorb(job);
+  }
+  const ComponentSearch::Candidates& found = search.candidates();
+  const double share = (found.strength.array() > kSignificant).select(found.share, 0).sum();
+  return std::min(1.0, kBehindThem * share);
 }
 
 }  // namespace ff

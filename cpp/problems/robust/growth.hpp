@@ -49,4 +49,7 @@ class Growth {
   bool real_noise_ = false, forced_ = false, left_structure_ = false;
 };
 
+// The share of the kept residuals' energy that is in components beyond the rank of a finished fit.
+double share_of_further_components(Separation job);
+
 }  // namespace ff

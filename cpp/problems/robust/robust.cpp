@@ -6,6 +6,7 @@
 #include <stdexcept>
 
 #include "problems/robust/evidence.hpp"
+#include "problems/robust/growth.hpp"
 #include "problems/robust/rehearsal.hpp"
 #include "problems/robust/table.hpp"
 #include "problems/robust/units.hpp"
@@ -164,9 +165,15 @@ Vector column_noise(const Separation& job, const Uncertainty& uncertainty, doubl
   return noise / norm * overall;
 }
 
-// A fit that raises no doubt is rehearsed if need be, which may widen the uncertainty.
+// Widens the uncertainty by what the fit leaves out. A fit that raises no doubt is then
+// rehearsed if need be, which may widen it further.
 Evidence weigh(const Answer& answer, Uncertainty& uncertainty) {
   const Separation& job = answer.job;
+  double structured = job.is_exact();  // the share of the misfit that is not noise
+  if (job.rank() == job.request.rank && !job.is_exact() && !job.monitor.halted()) {
+    structured = share_of_further_components(job);
+  }
+  uncertainty.unexplained += structured * square(job.misfit()) * job.area();
   const Evidence evidence = gather_evidence(job, answer.outliers, uncertainty, answer.patch);
   const bool is_open = job.request.method.automatic() && !job.monitor.halted() && !judge(evidence);
   if (!is_open || !needs_rehearsal(job, uncertainty)) return evidence;

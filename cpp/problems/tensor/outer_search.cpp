@@ -60,6 +60,9 @@ constexpr double kClearOfChance = 30;
 // than kAmplification times its misfit.
 constexpr double kKick = 0.01, kReturned = 1e-5, kAmplification = 300;
 
+// What a few spare components explain is multiplied by this, for those that lie behind them.
+constexpr double kBehindThem = 2;
+
 double fall(double before, double after) { return std::abs(std::log(before / after)); }
 
 }  // namespace
@@ -231,8 +234,12 @@ void OuterSearch::settle_and_shorten(OuterModel& model) const {
 }
 
 // To the given rank, or else to the components that are stronger than noise would make them.
-bool OuterSearch::cut_back(OuterModel& model) const {
+bool OuterSearch::cut_back(OuterModel& model) {
   const Index rank = model.rank;
+  if (rank_ && rank > *rank_) {
+    const double by_chance = (rank - *rank_) * kSpuriousShare * model.chance() * entries_->size();
+    error_of_wider_ = std::min(error_of_wider_, model.squared_error + by_chance);
+  }
   if (rank_) {
     while (model.rank > *rank_) model.drop_weakest(INFINITY);
   } else {
@@ -277,6 +284,11 @@ void OuterSearch::grow(bool thorough) {
     last_gain_ = gain;
     if (!is_promising && !thorough) return;
   }
+}
+
+double OuterSearch::share_beyond_rank() const {
+  if (is_exact()) return 0;
+  return std::clamp(kBehindThem * (1 - error_of_wider_ / best_.squared_error), 0.0, 1.0);
 }
 
 void OuterSearch::finish() {

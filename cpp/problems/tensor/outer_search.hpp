@@ -32,6 +32,8 @@ class OuterSearch {
   // Whether the components stand far above the noise, and some further ones died.
   bool stands_clear() const;
   bool is_complete() const { return is_exact() || (failures_ >= patience() && stands_clear()); }
+  // The share of the noise that is really components beyond the given rank. Ask before `finish`.
+  double share_beyond_rank() const;
   // How far from an exact fit another one ends after a kick, if it does not come back.
   std::optional<double> rival_distance() const;
 
@@ -54,7 +56,7 @@ class OuterSearch {
   bool prune(OuterModel& model) const;
   bool iterate(OuterModel& model, Descent& descent) const;
   bool try_without(OuterModel& model, const Removal& removal) const;
-  bool cut_back(OuterModel& model) const;
+  bool cut_back(OuterModel& model);
   bool shorten(OuterModel& model) const;
   void settle_and_shorten(OuterModel& model) const;
   void settle(OuterModel& model, double least_fall) const;
@@ -67,6 +69,8 @@ class OuterSearch {
   int failures_ = 0;        // attempts in a row that gained nothing
   bool lost_some_ = false;  // of the components that were added last
   double last_gain_ = 0;
+  // The least of the trials with spare components, with what chance gave those added back.
+  double error_of_wider_ = INFINITY;
 };
 
 }  // namespace ff

@@ -6,6 +6,7 @@
 #include "problems/tensor/outer_search.hpp"
 #include "problems/tensor/pattern.hpp"
 #include "problems/tensor/restarts.hpp"
+#include "problems/tensor/wild_cells.hpp"
 #include "solve/lead.hpp"
 
 namespace ff {
@@ -122,7 +123,9 @@ class TensorFitter {
     result_.held_out_errors = held_out_errors(model.values(held_out));
     result_.held_out_variances = model.variances(held_out).array() + model.noise;
     losses_ = search.losses();
+    const double unseen_share = search.share_beyond_rank();
     search.finish();
+    result_.unseen_variance = unseen_share * model.noise;
     result_.outer = model;
     result_.noise = model.noise;
 
@@ -133,8 +136,10 @@ class TensorFitter {
     const double calibration =
         mean_of(result_.held_out_errors.cwiseAbs2().cwiseQuotient(result_.held_out_variances));
     const Vector fitted = model.values(entries_.cells());
-    evidence_.error = std::sqrt(std::max(1.0, calibration) * model.mean_variance() /
-                                std::max(mean_of(fitted.cwiseAbs2()), kRounding<double>));
+    const double variance =
+        std::max(1.0, calibration) * model.mean_variance() + result_.unseen_variance;
+    evidence_.error =
+        std::sqrt(variance / std::max(mean_of(fitted.cwiseAbs2()), kRounding<double>));
     if (result_.transform.power != 1) evidence_.error = held_out_error();
     return finish_noisy(fitted,
                         format("%td outer product%s", model.rank, model.rank == 1 ? "" : "s"));
@@ -145,8 +150,9 @@ class TensorFitter {
     evidence_.recurrence.reset();
     result_.transform.nonnegative = false;
     result_.held_out_errors = result_.held_out_variances = Vector();
-    blame_slice(model.slice_variances().array() >
-                std::max(kOpenVariance, kOpenNoises * model.noise));
+    const double open = std::max(kOpenVariance, kOpenNoises * model.noise);
+    blame_slice(model.slice_variances().array() > open ||
+                empty_slices(entries_.cells()).array() > 0);
     if (!evidence_.undetermined && !monitor_.halted())
       evidence_.rival_distance = search.rival_distance();
     evidence_.misfit = std::sqrt(model.squared_error / entries_.values.size());
@@ -183,6 +189,10 @@ class TensorFitter {
     evidence_.misfit = std::sqrt(
         mean_of((scale.inverse(fitted) / scale.unit - entries_.values / scale.unit).cwiseAbs2()));
     evidence_.skill = skill();
+    // An empty slice is no fault of the fit: it gets wide error bars, and a mention.
+    const Index empty = empty_slices(entries_.cells()).sum();
+    const std::string remark =
+        empty == 0 ? "" : format("; slices without an entry (%td) have wide error bars", empty);
 
     // The noise is the same share of the held-out error on either scale.
     const double modelled = result_.held_out_errors.squaredNorm();
@@ -191,7 +201,8 @@ class TensorFitter {
     return concluded(
         format("converged with %s, fitted to the %s; held-out entries were predicted to a relative "
                "error of %.3g",
-               model.c_str(), modelled_values(), held_out_error()));
+               model.c_str(), modelled_values(), held_out_error()) +
+        remark);
   }
 
   const char* modelled_values() const {
@@ -210,7 +221,6 @@ class TensorFitter {
   }
 
   TensorResult concluded(std::string summary) {
-    blame_slice(empty_slices(entries_.cells()).array() > 0);
     evidence_.groups = unlinked_groups(entries_.cells());
     const Advice advice{rank_ ? "add entries, or lower the rank" : "add entries",
                         "check that the axes are laid out as meant", false};
@@ -233,12 +243,26 @@ class TensorFitter {
 
 }  // namespace
 
+Vector TensorResult::values(const Cells& cells) const {
+  if (outer) return transform.inverse(outer->values(cells));
+  Vector modelled(cells.count);
+  for (Index e = 0; e < cells.count; ++e) {
+    Index place = 0;
+    for (Index axis = 0; axis < cells.shape->axes(); ++axis) {
+      place = place * cells.shape->size(axis) + cells[e][axis] - cells.shape->first_slice(axis);
+    }
+    modelled[e] = dense[place];
+  }
+  return transform.inverse(modelled);
+}
+
 TensorResult complete_tensor(TensorEntries& entries, std::optional<Index> rank,
                              const Controls& controls) {
   if (entries.values.size() == 0 || !entries.values.allFinite()) {
     throw std::invalid_argument("T must have an observed entry, and all must be finite");
   }
-  return TensorFitter(entries, rank, controls).run();
+  return fit_without_wild_cells(
+      entries, [&](TensorEntries& kept) { return TensorFitter(kept, rank, controls).run(); });
 }
 
 }  // namespace ff

@@ -201,7 +201,8 @@ def room_for(what: str, size: float) -> None:
 
 
 def integer(name: str, value: Any, least: int, most: float = math.inf) -> int:
-    if isinstance(value, bool) or not hasattr(value, "__index__") or np.ndim(value):
+    is_array = getattr(value, "ndim", 0) > 0
+    if isinstance(value, bool) or not hasattr(value, "__index__") or is_array:
         raise TypeError(f"{name} is {value!r}; expected an integer")
     result = operator.index(value)
     if not least <= result <= most:

@@ -390,7 +390,10 @@ class MatrixFit(Fit):
         self._bounds.clip(values, rows, cols)
         if (moved := values != free).any():
             i, j = (np.broadcast_to(places, values.shape)[moved] for places in (rows, cols))
-            is_sure = abs(values - free)[moved] > _DETERMINED * beliefs.error_bars(i, j).estimate
+            rounding = np.finfo(values.dtype).eps * abs(self.left).max(initial=0)
+            rounding *= abs(self.right).max(initial=0)
+            bars = beliefs.error_bars(i, j).estimate + rounding
+            is_sure = abs(values - free)[moved] > _DETERMINED * bars
             values[moved] = np.where(is_sure, free[moved], values[moved])
 
     @cached_property

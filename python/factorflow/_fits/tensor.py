@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from typing import Any, Literal, overload
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._base import checks
 from .._base.checks import Array, Floats
 from .._inputs.axes import Axes
 from .fit import Fit
 from .storage import require, storable
-from .tensor_models import OuterProducts, SeparableField, Transform
+from .tensor_models import OuterProducts, SeparableField, Transform, normal_quantile
 
 MAX_RANK = 300  # A slice's covariance has rank^2 entries, and solving for it takes rank^3 steps.
 
@@ -29,6 +30,8 @@ class TensorFit(Fit):
     ----------
     noise_std : float
         The root mean square noise of an entry; 0 for exact data.
+    rejected : tuple of ndarray
+        The positions of the wild cells that were set aside, as `numpy.nonzero` lists them.
 
     Examples
     --------
@@ -44,12 +47,14 @@ class TensorFit(Fit):
     """
 
     noise_std: float
+    rejected: tuple[NDArray[np.int64], ...]
 
     _axes: Axes
     _is_single: bool
     _transform: Transform
     _model: OuterProducts | SeparableField
     _asked_rank: int | None
+    _unseen_variance: float  # of components beyond that rank, on the modelled scale
 
     @property
     def power(self) -> float:
@@ -114,7 +119,10 @@ class TensorFit(Fit):
         if not checks.flag("return_std", return_std):
             return values
         # The held-out entries may miss the rare large errors, so they never narrow the bars.
-        deviation = max(1, self._model.calibration.scale) * np.sqrt(self._model.variances(cells))
+        variances = max(1, self._model.calibration.scale) ** 2 * self._model.variances(cells)
+        deviation = np.sqrt(
+            variances + self._model.untested_variances(cells) + self._unseen_variance
+        )
         low, high = (self._transform.inverse(modelled + sign * deviation) for sign in (-1, 1))
         return values, self._shaped(high / 2 - low / 2, shape)
 
@@ -139,7 +147,10 @@ class TensorFit(Fit):
         cells, shape = self._cells(indices)
         model = self._model
         modelled = model.values(cells)
-        reach = model.calibration.quantile(level) * np.sqrt(model.variances(cells) + model.noise)
+        reach = np.hypot(
+            model.calibration.quantile(level) * np.sqrt(model.variances(cells) + model.noise),
+            normal_quantile(level) * np.sqrt(model.untested_variances(cells)),
+        )
         low, high = (self._transform.inverse(modelled + sign * reach) for sign in (-1, 1))
         return self._shaped(low, shape), self._shaped(high, shape)
 
@@ -177,7 +188,11 @@ class TensorFit(Fit):
     def _check(self) -> None:
         super()._check()
         require(self._model.shape == self._axes.shape, "a model of the tensor's shape")
-        require(self.noise_std >= 0, "no negative noise")
+        require(self.noise_std >= 0 and self._unseen_variance >= 0, "no negative noise")
+        for places, size in zip(self.rejected, self._axes.shape, strict=True):
+            checks.indices(
+                "rejected", checks.shaped("rejected", places, self.rejected[0].shape), size
+            )
         if self._asked_rank is not None:
             found = self._model.factors.shape[1] if isinstance(self._model, OuterProducts) else -1
             require(0 <= found <= self._asked_rank <= MAX_RANK, "no more products than the rank")

@@ -53,8 +53,12 @@ class Calibration:
         place = math.ceil(level * (len(self._scores) + 1))
         if 0 < place <= len(self._scores):
             return float(self._scores[place - 1])
-        normal = -self.scale * NormalDist().inv_cdf((1 - level) / 2)
-        return float(self._scores.max(initial=normal))
+        return float(self._scores.max(initial=self.scale * normal_quantile(level)))
+
+
+def normal_quantile(level: float) -> float:
+    """That share of normal variates is smaller in size."""
+    return -NormalDist().inv_cdf((1 - level) / 2)
 
 
 @storable("outer_products")
@@ -92,6 +96,10 @@ class OuterProducts:
         return _core.outer_products_at(
             self.shape, cells, self.factors, self.covariances, Settings()
         )
+
+    def untested_variances(self, cells: Array) -> Floats:
+        """None: an empty slice has the prior of its axis, which the others have put to the test."""
+        return np.zeros(cells.shape[1])
 
     @functools.cached_property
     def calibration(self) -> Calibration:
@@ -134,6 +142,19 @@ class SeparableField:
 
     def variances(self, cells: Array) -> Floats:
         return np.asarray(self._variances[tuple(cells)])
+
+    def untested_variances(self, cells: Array) -> Floats:
+        """The covariance of an empty slice was never learnt, so it may be like any other slice."""
+        variances = np.zeros(cells.shape[1])
+        for axis, places in enumerate(cells):
+            slices = np.moveaxis(self.training, axis, 0).reshape(self.shape[axis], -1)
+            is_seen = np.asarray(slices.any(1))
+            if (is_empty := ~is_seen[places]).any():
+                others = np.compress(is_seen, self.mean, axis)
+                across = tuple(np.delete(cells[:, is_empty], axis, 0))
+                offsets = self.values(cells[:, is_empty]) - others.mean(axis)[across]
+                variances[is_empty] += others.var(axis)[across] + offsets**2
+        return variances
 
     @functools.cached_property
     def calibration(self) -> Calibration:

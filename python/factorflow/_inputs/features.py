@@ -39,9 +39,10 @@ def read_features(name: str, given: Any, table: Table, axis: int) -> tuple[Table
     if given is None:
         return table, None
     given = containers.resolved(name, given)
-    if checks.is_instance(given, "pandas", "Series"):
-        given = given.to_frame()
     count, labels = table.axes.shape[axis], table.axes.along(axis)
+    if checks.is_instance(given, "pandas", "Series"):  # one feature, or those of a lone line
+        is_of_lone_line = count == 1 and not (labels and given.index.isin(labels.values).any())
+        given = given.to_frame().T if is_of_lone_line else given.to_frame()
     values = _numbers(name, given, count)
     own = Axes.of(given, values.shape)
     if labels is not None and own.rows is not None:

@@ -68,6 +68,20 @@ class Table:
         rows, cols = np.nonzero(seen)
         return Triplets(rows, cols, self.matrix[seen], False)
 
+    def real_if_it_is(self) -> "Table":
+        """Real numbers may be held in a complex type, but their noise is not complex."""
+        if self.dtype.kind != "c":
+            return self
+        values = self.matrix if self.triplets is None else self.triplets.values
+        assert values is not None
+        if values.imag.any(where=~np.isnan(values) & (self.observed is None or self.observed)):
+            return self
+        real, dtype = np.where(np.isnan(values), np.nan, values.real), np.finfo(self.dtype).dtype
+        if self.triplets is None:
+            observed = None if self.observed is None else np.ascontiguousarray(self.observed)
+            return Table(self.axes, dtype, np.ascontiguousarray(real), observed)
+        return Table(self.axes, dtype, triplets=replace(self.triplets, values=real))
+
     def with_triplets(self, triplets: Triplets, axes: Axes) -> "Table":
         return Table(axes, self.dtype, triplets=triplets)
 
@@ -174,6 +188,8 @@ def read_new_rows(
     """Further rows, with their columns matched to `known`. Unknown columns are dropped."""
     new_rows = _as_rows(new_rows, known)
     table = read_table("new_rows", new_rows, observed, samples=samples)
+    if dtype.kind != "c":
+        table = table.real_if_it_is()
     if table.dtype.kind == "c" and dtype.kind != "c":
         raise TypeError(f"new_rows has dtype {table.dtype}, but the fit is real")
     axes = table.axes.with_columns_of(known)

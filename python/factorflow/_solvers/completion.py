@@ -111,6 +111,8 @@ def matrix_completion(
     True
     """
     table = read_table("M", M, observed, symmetric=checks.flag("psd", psd))
+    if isinstance(init, str):  # A given start may be complex.
+        table = table.real_if_it_is()
     if rank != 1 and method == "auto":
         refuse_clicks("M", table)
     table, of_rows = read_features("row_features", row_features, table, 0)

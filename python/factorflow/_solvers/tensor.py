@@ -105,11 +105,13 @@ def tensor_completion(
         TensorFit(
             **report_fields(answer.report),
             noise_std=answer.noise_std,
+            rejected=tuple(answer.rejected_cells),
             _axes=entries.axes,
             _is_single=entries.is_single,
             _transform=Transform(scale.power, scale.unit, scale.shift, scale.nonnegative),
             _model=_model_of(answer, entries),
             _asked_rank=rank,
+            _unseen_variance=answer.unseen_variance,
         )
     )
 
@@ -130,6 +132,7 @@ def _model_of(answer: _core.TensorAnswer, entries: TensorEntries) -> OuterProduc
     training = np.zeros(shape, bool)
     training[tuple(entries.indices)] = True
     training[tuple(answer.held_out_cells)] = False
+    training[tuple(answer.rejected_cells)] = False
     return SeparableField(
         answer.dense.reshape(shape),
         tuple(answer.axis_covariances),
