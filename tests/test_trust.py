@@ -226,3 +226,18 @@ def test_masks_inside_a_linear_operator_are_whitened():
     fit = ff.phase_retrieval(operator, intensity=y.ravel())
     assert phase_difference(fit.x, IMAGE.ravel()) < 1e-8
     assert fit.n_passes < 100
+
+
+def test_a_category_that_was_never_counted_has_no_coefficient():
+    A = np.c_[np.ones(1000), normal((1000, 4)), np.arange(1000) < 5]
+    for seed in range(30):
+        counts = np.random.default_rng(seed).poisson(np.exp(A @ [-1, 0.3, 0.1, 0, 0.3, -1]))
+        counts[:5] = 0
+        assert not ff.single_index(A, counts, "exp", noise="poisson").converged
+
+
+def test_sensing_with_very_uneven_gains_avoids_the_minima_of_its_factors():
+    for seed in range(60):
+        A = normal((400, 12, 12), rng=seed) * np.exp(2.5 * normal((12, 12), rng=100 + seed))
+        M = normal((12, 2), rng=200 + seed) @ normal((2, 12), rng=300 + seed)
+        assert difference(ff.matrix_sensing(A, np.tensordot(A, M), 2).to_dense(), M) < 1e-4

@@ -96,6 +96,8 @@ class Estimator {
   virtual void adopt(const Minimum&) {}
   // Whether the data look like those of a generic signal, which `Census::spurious_noise` is for.
   virtual bool is_typical(const Minimum&) { return true; }
+  // The relative size of what varies in the data, if the fit gets the rest for nothing.
+  virtual double contrast(const Minimum&) { return 1; }
   // The error by a formula that holds for well-spread measurements.
   virtual std::optional<double> textbook_error(const Minimum&) { return std::nullopt; }
   // Points that a near symmetry of the model makes hard to tell from x.

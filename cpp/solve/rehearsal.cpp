@@ -53,13 +53,14 @@ Stability perturb_and_refit(Estimator& model, const Minimum& fit, bool only_if_r
   const double hidden_loss =
       fit.outcome.value.loss / (model.is_exact(fit) ? 1 : std::max(1.0, fit.census.spare()));
   const double no_misfit = std::max(kRoundingMisfit * model.precision, kNoMisfit);
+  const double farthest = model.has_one_basin() ? kMostConvexExtrapolation : kMostExtrapolation;
   for (const double size : kPerturbations) {
     Vector x = copy->perturbed(fit.x, size);
     double gap = model.distance(x, fit.x);
     const double near = kLeftOver * std::min(size, gap) / std::sqrt(fit.census.unknowns);
     const Finished is_back = [&](const Vector& now, const Value& value) {
       gap = model.distance(now, fit.x);
-      const double scale = std::min(kMostExtrapolation, std::sqrt(hidden_loss / value.loss));
+      const double scale = std::min(farthest, std::sqrt(hidden_loss / value.loss));
       if (value.loss > 0) stability.error = std::max(stability.error, gap * scale);
       return gap < near;
     };

@@ -14,7 +14,7 @@ bool rules_out_local_minima(Estimator& model, const Minimum& minimum, int starts
   // The bound is for generic signals. Others have shallower minima, which a search would show up.
   // In crowded data there are so many minima that one may lie a little under it.
   const double most = census.crowding() > kMostCrowding ? kComfortableShare : 1;
-  return share < most && minimum.outcome.settled &&
+  return share < most * model.contrast(minimum) && minimum.outcome.settled &&
          (starts >= kFewestStarts || model.is_typical(minimum));
 }
 

@@ -63,6 +63,9 @@ constexpr double kNoMisfit = 1e-12;
 constexpr double kFlat = 1e-6;
 // The loss need not be quadratic, so a distance is scaled up to the noise by at most this.
 constexpr double kMostExtrapolation = 5;
+// In a single basin it is scaled all the way, which is Wald's error bar: where a link saturates,
+// the loss is flat along some direction for ever.
+constexpr double kMostConvexExtrapolation = 1e3;
 
 // The jackknife.
 

@@ -217,4 +217,12 @@ bool fit_background(const Model& model, Signal& signal, bool is_searched) {
   return false;
 }
 
+bool withdraw_background(const Model& model, Signal& signal) {
+  if (model.request.background || signal.background == 0 || signal.monitor.halted()) return false;
+  if (signal.is_exact(model) || !has_flat_spike(model, signal)) return false;
+  signal.set_background(model, 0);
+  descend_and_finish(model, {&signal});
+  return true;
+}
+
 }  // namespace ff

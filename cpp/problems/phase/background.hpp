@@ -10,4 +10,8 @@ namespace ff {
 // only one that leaves speckle is kept. Returns whether it did; the signal is measured either way.
 bool fit_background(const Model& model, Signal& signal, bool is_searched);
 
+// Drops a fitted offset again if the fit has since become a spike, against whose height it trades.
+// Returns whether it did; the signal is then fitted and measured without it.
+bool withdraw_background(const Model& model, Signal& signal);
+
 }  // namespace ff

@@ -144,6 +144,13 @@ bool PhaseEstimator::is_typical(const Minimum& minimum) {
          (!has_low_contrast(model_, signal_) && dominant_rows(model_, signal_).empty());
 }
 
+// A spike in any place at all explains data that are nearly flat.
+double PhaseEstimator::contrast(const Minimum& minimum) {
+  if (!has_dominant_entries(model_, signal_, minimum.x)) return 1;
+  const Data seen = data();
+  return signal_.relative((seen.values - baseline()).cwiseAbs2().dot(seen.weights));
+}
+
 std::optional<double> PhaseEstimator::textbook_error(const Minimum& minimum) {
   const Geometry& geometry = *signal_.geometry;
   const double misfit = minimum.misfit();

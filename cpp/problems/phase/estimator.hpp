@@ -25,6 +25,7 @@ class PhaseEstimator final : public Estimator {
   Stability probe(const Minimum& fit) override;
   void adopt(const Minimum& minimum) override;
   bool is_typical(const Minimum& minimum) override;
+  double contrast(const Minimum& minimum) override;
   std::optional<double> textbook_error(const Minimum& minimum) override;
   std::vector<Vector> rivals(const Vector& x) override;
   Vector perturbed(const Vector& x, double size) override;

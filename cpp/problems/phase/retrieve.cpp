@@ -120,6 +120,7 @@ Solution solve_automatically(const Model& model, Signal& signal) {
   if (signal.monitor.iterations() > steps && fit_background(model, signal, true)) {
     solution = solve(estimator, signal.minimum(model));
   }
+  if (withdraw_background(model, signal)) solution = solve(estimator, signal.minimum(model));
   return solution;
 }
 

@@ -3,6 +3,7 @@
 #include "problems/sensing/sensing.hpp"
 
 #include "operators/dense.hpp"
+#include "optimize/lbfgs.hpp"
 #include "problems/lowrank/factored_descent.hpp"
 #include "problems/lowrank/truncated_svd.hpp"
 #include "solve/conditioned.hpp"
@@ -22,6 +23,7 @@ constexpr double kJitter = 0.01;  // moves a start off the saddle that a zero co
 constexpr double kDamping = 0.3;
 constexpr double kRenewal = 20;
 constexpr Index kRoundSteps = 60;
+constexpr Index kLeastSquaresSteps = 100;  // At 1.5 rows an entry, these gain eight digits.
 // Noise gives a matrix a largest singular value of sqrt(rows) + sqrt(cols) times its entries. By
 // the corpus, this multiple of that is rare.
 constexpr double kBeyondNoise = 1.15;
@@ -75,9 +77,12 @@ class Sensing final : public Estimator, Problem {
   }
 
   std::vector<StartRule> starts() override {
-    return {{"spectral", true, 1, [this](int) { return minimize_from(start(Start::kAuto)); }},
-            {"random", true, StartRule::kAnyNumber,
-             [this](int) { return minimize_from(start(Start::kRandom)); }}};
+    const bool is_determined = targets_.informative >= map_.op.length();
+    return {
+        {"spectral", true, 1, [this](int) { return minimize_from(start(Start::kAuto)); }},
+        {"least squares", is_determined, 1, [this](int) { return minimize_from(unfactored()); }},
+        {"random", true, StartRule::kAnyNumber,
+         [this](int) { return minimize_from(start(Start::kRandom)); }}};
   }
 
   Outcome refit(Vector& x, const Effort& effort) override {
@@ -265,11 +270,37 @@ class Sensing final : public Estimator, Problem {
     return as_dense(flat);
   }
 
-  Value term(const Factors& at, Factors& gradient) {
-    const Loss loss{
+  Loss loss() const {
+    return {
         .data = targets_.values.data(), .weight = targets_.weights.data(), .stride = map_.op.rows};
+  }
+
+  // The leading factors of the least-squares matrix of any rank. That problem is convex, whereas an
+  // ill-conditioned A gives the factors many local minima.
+  Vector unfactored() {
+    const Geometry& geometry = map_.geometry();
+    const Objective objective = [&](Vector flat, Vector& gradient) {
+      geometry.to_signal(flat);
+      const Sums sums = map_.op.evaluate(flat, loss(), &gradient);
+      geometry.pull_back(gradient);
+      monitor.count_passes(1);
+      return Value{sums.value, targets_.relative(sums.misfit)};
+    };
+    Vector flat = Vector::Zero(map_.op.length());
+    Goal aim = Census{targets_.informative, double(flat.size())}.goal(kExactStart, precision);
+    aim.iterations = kLeastSquaresSteps;
+    Monitor side = monitor.aside(kLeastSquaresSteps);
+    minimize(objective, flat, 1 / targets_.count, aim, side, [](auto&&...) { return true; });
+    geometry.to_signal(flat);
+    const Dense matrix = as_dense(flat) * targets_.count;
+    Factors factors = leading_factors(matrix, shape_.rank, kExactStart);
+    factors.pad_to(shape_.rank);
+    return join(factors, request_.psd);
+  }
+
+  Value term(const Factors& at, Factors& gradient) {
     Vector flat;
-    const Sums sums = map_.evaluate(product(at), loss, &flat);
+    const Sums sums = map_.evaluate(product(at), loss(), &flat);
     const Dense error = as_dense(flat);
     gradient.left = flatten(Math::times(error, at.right_as<Scalar>()));
     if (!request_.psd) gradient.right = flatten(Math::inner(error, at.left_as<Scalar>()));

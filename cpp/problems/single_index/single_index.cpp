@@ -104,6 +104,17 @@ class SingleIndex final : public Estimator, Problem {
            (map_.forward(x).array().abs() > kSaturated).count() > kSaturatedShare * map_.op.rows;
   }
 
+  // Through a link that saturates, noise can draw a fit out to many times the true length, and
+  // rehearsals around it stay out there. The truth lies above the least loss by a chi-square of the
+  // unknowns; this tells whether half of the fit does so too.
+  bool may_be_twice_too_long(const Minimum& fit) {
+    if (is_linear() || fit.census.spare() <= 0 || monitor.halted() || is_exact(fit)) return false;
+    Vector u = map_.forward(fit.x);
+    Vector half = u / 2;
+    const double least = to_slopes(u).value;
+    return to_slopes(half).value - least < least * fit.census.unknowns / fit.census.spare();
+  }
+
   Vector answer(Vector x) const {
     if (is_even_) canonicalize(x, false, 1);
     return snapshot(x)[0];
@@ -285,6 +296,7 @@ SignalResult fit_single_index(const Operator& op, const IndexRequest& request) {
   auto [fit, evidence] =
       automatic ? solve(model, std::move(first)) : assess(model, std::move(first));
   evidence.separated = model.is_separated(fit.x);
+  if (model.may_be_twice_too_long(fit)) evidence.error = 1;
   const Report report = conclude(monitor, evidence, kAdvice, summary(evidence));
   return {report, model.answer(std::move(fit.x)), reported_error(report, evidence)};
 }
