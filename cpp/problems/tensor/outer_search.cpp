@@ -20,6 +20,7 @@ constexpr double kFreeNoiseShare = 0.3, kFreeFall = 0.02;
 // Relative falls of the squared error in one iteration: below the first, a Gauss-Newton step
 // follows each sweep; below the others, a trial fit or the last one has settled.
 constexpr double kSlowFall = 1, kTrialFall = 5e-3, kFinalFall = 2e-4;
+constexpr double kQuickFall = 0.025;  // A quick search needs modest gains only to a tenth.
 constexpr int kMostIterations = 300;  // of one fit; components can trade places for ever
 
 // Shrinkage leaves more than this share of `chance` to any component that is going to stay.
@@ -219,12 +220,13 @@ void OuterSearch::settle(OuterModel& model, double least_fall) const {
 
 // As `settle`, for a fit that may have spare components. It is shortened at growing intervals once
 // it is closing in on an exact one, and at the end if it has found much.
-void OuterSearch::settle_and_shorten(OuterModel& model) const {
+void OuterSearch::settle_and_shorten(OuterModel& model, bool thorough) const {
   Descent descent{kTrialFall};
   int next_try = kIterationsBeforeShortening;
   for (bool is_moving = true; is_moving;) {
     is_moving = iterate(model, descent);
     const double share_left = model.squared_error / best_.squared_error;
+    descent.least_fall = thorough || share_left < kFoundMuch ? kTrialFall : kQuickFall;
     const bool is_due = is_moving ? share_left < kClosingIn && descent.iterations >= next_try
                                   : share_left < kFoundMuch;
     if (!is_due) continue;
@@ -268,7 +270,7 @@ void OuterSearch::grow(bool thorough) {
     OuterModel trial = count > 0 ? best_ : OuterModel(*entries_);
     if (best_.rank >= kMostFoundRank && !rank_) return;
     explore(trial, tried - trial.rank);
-    settle_and_shorten(trial);
+    settle_and_shorten(trial, thorough);
     lost_some_ = trial.rank < tried;
     lost_some_ |= cut_back(trial) && !rank_;
 

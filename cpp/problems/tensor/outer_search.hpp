@@ -58,7 +58,7 @@ class OuterSearch {
   bool try_without(OuterModel& model, const Removal& removal) const;
   bool cut_back(OuterModel& model);
   bool shorten(OuterModel& model) const;
-  void settle_and_shorten(OuterModel& model) const;
+  void settle_and_shorten(OuterModel& model, bool thorough) const;
   void settle(OuterModel& model, double least_fall) const;
 
   const TensorTask* task_;
