@@ -32,15 +32,18 @@ def solvephase(A: ndarray, y: ndarray) -> ndarray:
     ).x
 
 
-def libmf(Y: sp.coo_array, rank: int) -> tuple[ndarray, ndarray]:
+def libmf(
+    Y: sp.coo_array, rank: int, epochs: int = 12, ridge: float = 0, step: float = 0.3
+) -> tuple[ndarray, ndarray]:
     with contextlib.redirect_stdout(io.StringIO()):
         from libmf import mf
 
-    model = mf.MF(
-        k=rank, nr_threads=THREADS, nr_iters=12, lambda_p1=0, lambda_q1=0, eta=0.3, quiet=True
-    )
+    penalties = {"lambda_p1": 0, "lambda_q1": 0}
+    if ridge:
+        penalties |= {"lambda_p2": ridge, "lambda_q2": ridge}
+    model = mf.MF(k=rank, nr_threads=THREADS, nr_iters=epochs, eta=step, quiet=True, **penalties)
     model.fit(np.c_[Y.row, Y.col, Y.data])
-    return model.p_factors().copy(), model.q_factors().copy()
+    return np.nan_to_num(model.p_factors()), np.nan_to_num(model.q_factors())
 
 
 def cmfrec(

@@ -81,7 +81,7 @@ def draw_chart(rows: list[Comparison], path: str) -> None:
     bars = ax.barh([row.case for row in shown], [row.ratio for row in shown])
     ax.bar_label(bars, [f" {row.ratio:.1f}x {row.rival}" for row in shown], fontsize=8)
     ax.axvline(1, color="k", linewidth=0.8)
-    ax.set(xlabel="speed-up on the fastest rival", xlim=(0, 1.3 * shown[-1].ratio), ymargin=0.01)
+    ax.set(xlabel="speed-up on the fastest rival", xlim=(0, 1.5 * shown[-1].ratio), ymargin=0.01)
     figure.savefig(path, dpi=85)
 
 

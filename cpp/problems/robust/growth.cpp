@@ -174,12 +174,8 @@ double share_of_further_components(Separation job) {
   const Index width = std::min(kFewProbes, std::min(job.data.rows, job.data.cols) - job.rank());
   if (width <= 0) return 0;
   ComponentSearch search(job, width, kFaintDamping, job.random.fork());
-  Matrix left(job.data.rows, job.rank() + width);
-  Matrix right(job.data.cols, job.rank() + width);
   while (search.rounds() < kRounds) {
-    left << job.left, search.left_probes();
-    right << job.right, search.right_probes();
-    job.pass({left, right});
+    job.pass({search.left_probes(), search.right_probes()});
     search.absorb(job);
   }
   const ComponentSearch::Candidates& found = search.candidates();

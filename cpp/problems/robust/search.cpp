@@ -29,7 +29,8 @@ void ComponentSearch::aim(const Separation& job) {
 
 void ComponentSearch::absorb(const Separation& job) {
   const Index width = left_.cols(), rank = job.rank();
-  Matrix image = row_scale_.asDiagonal() * job.trimmed.rows.middleCols(rank, width);
+  const Index first = job.trimmed.rows.cols() - kTallies - width;
+  Matrix image = row_scale_.asDiagonal() * job.trimmed.rows.middleCols(first, width);
   Math::add_product(image, -1, left_span_, Math::inner(left_span_, image));
 
   const auto pairs = Math::hermitian_eigen(Math::inner(image, image));
@@ -53,7 +54,7 @@ void ComponentSearch::absorb(const Separation& job) {
   candidates_.right = col_scale_.cwiseInverse().asDiagonal() * v;
 
   left_ = std::move(image);
-  right_ = col_scale_.asDiagonal() * job.trimmed.cols.middleCols(rank, width);
+  right_ = col_scale_.asDiagonal() * job.trimmed.cols.middleCols(first, width);
   aim(job);
   ++rounds_;
 }

@@ -12,7 +12,7 @@ class ComponentSearch {
   // In evening out, each line counts as if it had `damping` times the mean energy more.
   ComponentSearch(const Separation& job, Index width, double damping, Random random);
 
-  // The columns to add to the next pass's multipliers.
+  // The last columns of the next pass's multipliers.
   Matrix left_probes() const { return row_scale_.asDiagonal() * left_; }
   Matrix right_probes() const { return col_scale_.asDiagonal() * right_; }
 
