@@ -36,6 +36,11 @@ constexpr int kMostPatchDrops = 4;
 // A warm start of this share of the features is taken to come from a table's covariance.
 constexpr double kTableRank = 0.8;
 
+// Of the entries that a record has left, each new component needs so many.
+constexpr double kEntriesForANew = 3;
+// A component under this share of the noise adds a hundredth to the misfit.
+constexpr double kIdleShare = 0.02;
+
 class Fitter {
  public:
   explicit Fitter(Completion& job)
@@ -111,13 +116,13 @@ class Fitter {
     is_resumed_ = true;
   }
 
-  // Of `wanted` more components. Spare ones die slowly if they use up a record's few entries, so
-  // they get a third of those that are left. In a band they need never die, as they can make up for
-  // a twist in the others.
+  // Of `wanted` more components. Spare ones die slowly if they use up a record's few entries. In a
+  // band they need never die, as they can make up for a twist in the others.
   Index affordable(Index wanted) {
     if (!job_.mixes_quickly()) wanted = std::max<Index>(1, rank() / 2);
     if (coverage_.shows_covariance(rank() + wanted)) {
-      wanted = std::clamp<Index>((coverage_.entries_in_a_record() - rank()) / 3, 2, wanted);
+      const Index room = (coverage_.entries_in_a_record() - rank()) / kEntriesForANew;
+      wanted = std::min(wanted, std::max<Index>(2, room));
     }
     return std::min(wanted, most_ - rank());
   }
@@ -243,7 +248,8 @@ class Fitter {
   // The mean square below which a component of the whole estimate is not needed: it is weaker than
   // chance, the noise and the weakest factor, or is lost in the tolerance.
   double idle_level() {
-    const double weak = std::min({job_.chance(), 0.02 * model().noise, 0.5 * model().weakest});
+    const double weak =
+        std::min({job_.chance(), kIdleShare * model().noise, 0.5 * model().weakest});
     // In bulk data the long lines support components far below the chance of an even pattern.
     const bool chance_tells = coverage_.is_ample(rank()) && !job_.is_bulk();
     return std::max({weak, chance_tells ? job_.chance() : 0,

@@ -8,6 +8,10 @@
 namespace ff {
 namespace {
 
+// A negative part counts beyond a hundred exact misfits, and two error bars. These are the squares.
+constexpr double kBeyondExact = 1e4;
+constexpr double kBeyondErrorBars = 4;
+
 void fit_zeros(Completion& job) {
   job.model.emplace(job.samples, false, false);
   // Zeros have no size, and new rows will be measured in these units.
@@ -21,7 +25,8 @@ void fit_zeros(Completion& job) {
 // The root mean square of the negative part that this drops, if it is beyond the error bars.
 std::optional<double> make_positive(const Completion& job, Factors& estimate) {
   const double dropped = estimate.make_positive(estimate.rank) / estimate.rows;
-  const double allowed = std::max(1e4 * job.exact_error(), 4 * job.model->variance);
+  const double allowed =
+      std::max(kBeyondExact * job.exact_error(), kBeyondErrorBars * job.model->variance);
   if (square(dropped) * job.samples.size() > allowed) return dropped;
   return std::nullopt;
 }

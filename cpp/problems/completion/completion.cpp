@@ -42,6 +42,15 @@ constexpr double kBulkNoise = 0.2;
 // are just above this.
 constexpr double kFaint = 2e-3;
 
+// An exact fit aims at no less than this share of `tol`, as at 1.06 entries a degree of freedom.
+constexpr double kLeastSlack = 0.03;
+// Roundings of the data that a nearly exact fit may leave.
+constexpr double kNearlyExactRoundings = 10;
+// A component is dying below this share of chance at any shape; in an exact fit, below this many
+// squared misfits.
+constexpr double kDyingShare = 0.01;
+constexpr double kLostInMisfit = 100;
+
 }  // namespace
 
 bool Completion::allows_single(bool is_falling) const {
@@ -59,7 +68,7 @@ bool Completion::has_faded() { return model->weakest < kFaint * model->noise && 
 double Completion::exact_error() const {
   // The error over all entries exceeds that over the observed ones, the more so the fewer they are.
   const double slack =
-      std::clamp(1 - std::sqrt(1 / coverage.oversampling(model->layout.rank)), 0.03, 1.0);
+      std::clamp(1 - std::sqrt(1 / coverage.oversampling(model->layout.rank)), kLeastSlack, 1.0);
   const bool is_ridge_left = model->variance > kLineCondition * model->squared_error;
   const double ridge =
       is_ridge_left ? std::min(kRidgeVariance, model->variance / samples.size()) : 0;
@@ -69,7 +78,7 @@ double Completion::exact_error() const {
 }
 
 bool Completion::is_nearly_exact() const {
-  const double misfit = std::max(kNearlyExact, 10 * samples.precision());
+  const double misfit = std::max(kNearlyExact, kNearlyExactRoundings * samples.precision());
   return is_exact() || model->squared_error < square(misfit) * samples.size();
 }
 
@@ -92,8 +101,10 @@ double Completion::negligible() const {
   // further, and a component that stays is weaker on average.
   const Vector counts = samples.rows.counts();
   const double evenness = weighs_rows ? counts.sum() / counts.norm() / std::sqrt(rows) : 1;
-  const double dying = std::max(0.01, 0.5 * lasting * evenness) * std::min(chance(), model->noise);
-  return std::max({dying, kVanished, is_exact() ? 100 * exact_error() / samples.size() : 0});
+  const double dying =
+      std::max(kDyingShare, 0.5 * lasting * evenness) * std::min(chance(), model->noise);
+  return std::max(
+      {dying, kVanished, is_exact() ? kLostInMisfit * exact_error() / samples.size() : 0});
 }
 
 bool Completion::mixes_quickly() {

@@ -33,6 +33,14 @@ constexpr double kLeastSaving = 0.1;
 constexpr double kClearGap = 2.5;
 constexpr int kFactorRounds = 10;
 
+// The ridge is worth up to so many records for each feature, but stays under this share of what the
+// other features leave unexplained, and over the rounding of the matrix.
+constexpr double kRidgeRecords = 10;
+constexpr double kMostRidge = 0.3;
+constexpr double kLeastRidge = 1e-10;
+// Without a clear gap, a low rank needs records with so many entries for each component.
+constexpr double kEntriesForAComponent = 3;
+
 // With the precision P, the gaps g of a centred record x have the covariance (P_gg)^-1 and the mean
 // -(P_gg)^-1 (P x)_g. Fills them in, and adds their covariances to `total`.
 void fill_block(const Matrix& precision, Matrix& values, const Matrix& seen, Matrix& total) {
@@ -139,9 +147,10 @@ bool Covariance::step() {
   // A ridge keeps the matrix from fitting its own noise. It must not blur a close relation between
   // features, so it stays below a share of what the others leave unexplained.
   next /= count_;
-  next.diagonal().array() += (std::min(1.0, 10 * size / count_) / count_ * prior_.array())
-                                 .min(0.3 / size / precision.diagonal().array())
-                                 .max(1e-10 * prior_.array());
+  next.diagonal().array() +=
+      (std::min(1.0, kRidgeRecords * size / count_) / count_ * prior_.array())
+          .min(kMostRidge / size / precision.diagonal().array())
+          .max(kLeastRidge * prior_.array());
   const Matrix change = Math::times(precision, Matrix(next - matrix));
   mean += shift;
   matrix = next;
@@ -229,7 +238,7 @@ bool Covariance::is_of_factors_and_noise() const {
       if (records[rank] < size - rank) break;  // too few to tell
       const Eigen::ArrayXd tail = spectrum.values.tail(size - rank).cwiseMax(1e-300);
       const bool is_clear = rank > 0 && spectrum.values[rank - 1] > kClearGap * tail[0];
-      if (!is_clear && 3 * rank * count_ > records_->entries()) continue;
+      if (!is_clear && kEntriesForAComponent * rank * count_ > records_->entries()) continue;
       const double ratio = -records[rank] * (tail / tail.mean()).log().sum() / saving(rank);
       if (ratio >= best_ratio) continue;
       best_ratio = ratio;

@@ -19,6 +19,8 @@ constexpr double kFewOpen = 0.02;
 
 // Without a penalty, a noisy fit needs this many entries a degree of freedom not to overfit.
 constexpr double kPlainOversampling = 3;
+// The envelope under wrong minima, as in `Census::spurious_noise`.
+constexpr double kSpuriousSlope = 0.4;
 
 // A given rank is put to the test by so many further components, in so many sweeps. Those that find
 // only noise explain up to this many times what an even pattern would give. What they find beyond
@@ -82,7 +84,7 @@ void add_pattern(Completion& job, Evidence& evidence) {
   const bool is_ample = core.entries > kPlainOversampling * core.freedom() || job.request.noise;
   const bool is_global =
       is_ample && job.mixes_quickly() &&
-      job.relative(model.squared_error) < 0.4 * square(1 - evidence.census->crowding());
+      job.relative(model.squared_error) < kSpuriousSlope * square(1 - evidence.census->crowding());
   evidence.recurrence = {.starts = 1, .agreeing = 1, .needed = is_global ? 1 : 2};
 }
 

@@ -12,6 +12,7 @@ constexpr double kLeastIsland = 0.01;
 // the rows and back; and by this factor more than it would among entries at random places.
 constexpr double kSlowMode = 0.58;
 constexpr double kChanceMargin = 1.2;
+constexpr double kSlowAnyway = 0.9;  // however few the entries
 constexpr int kMixingRounds = 16;
 // A random vector has a component of about 1 along any mode, and less than this once in twelve.
 constexpr double kLeastComponent = 0.1;
@@ -115,7 +116,7 @@ bool mixes_quickly(const Samples& samples, const PatternCore& core, Random rando
   const Index cols = samples.cols.count;
   // The square of the second singular value of a random bipartite graph.
   const double chance = square(std::sqrt(core.rows) + std::sqrt(core.cols)) / core.entries;
-  const double slow = std::clamp(kChanceMargin * chance, kSlowMode, 0.9);
+  const double slow = std::clamp(kChanceMargin * chance, kSlowMode, kSlowAnyway);
   double kept = 0;
   for (int round = 1; round <= kMixingRounds; ++round) {
     level -= level.tail(cols).dot(degrees.tail(cols)) / core.entries * is_in_core;

@@ -10,8 +10,10 @@ using Math = Algebra<double>;
 // A step that is cut short still leads downhill, and a draw that is cut short is too wide.
 // A rough step is not worth more than a few sweeps.
 Index most_iterations(double damping, double tolerance) {
-  if (damping == 0) return 400;
-  return tolerance < 0.1 ? 100 : 20;
+  constexpr Index kForADraw = 400, kForAStep = 100, kForARoughStep = 20;
+  constexpr double kRoughTolerance = 0.1;
+  if (damping == 0) return kForADraw;
+  return tolerance < kRoughTolerance ? kForAStep : kForARoughStep;
 }
 // Two matrices of this order take 256 MB.
 constexpr Index kLargestDense = 4000;

@@ -19,6 +19,7 @@ constexpr double kBulkChange = 0.02;
 // Changes in the log of the noise in a step: one that counts as none, and one that is slow.
 constexpr double kSettledFall = 1e-3;
 constexpr double kSlowFall = 0.05;
+constexpr int kSlowStepsToAsk = 3;  // whether the descent has gone far enough
 // Factors can trade places for ever, to no gain. The descent ends if so many steps, or passes,
 // lower the free energy by less than a likelihood ratio test would notice, or than this for each
 // entry.
@@ -30,6 +31,9 @@ constexpr double kDriftGain = 1e-3;
 constexpr double kDriftError = 0.8;
 // A misfit within this factor of the data's rounding cannot be told from it.
 constexpr double kRoundingMargin = 1e3;
+// There, steps that move the fit by this share of the squared error, and gain nothing, are
+// rounding.
+constexpr double kChurn = 0.1;
 
 // Lines of one length may share a covariance if an entry's mean leverage is below this. At the
 // leverage of MovieLens with 100,000 ratings, two to three times more, it kills weak components.
@@ -61,7 +65,7 @@ class Settler {
       slow_steps_ = fall < kSlowFall ? slow_steps_ + 1 : 0;
       if (is_same_model && model_.squared_error <= plan_.slack * job_.exact_error()) return;
       if (steps_ <= plan_.reweighings) continue;
-      if (slow_steps_ >= 3 && plan_.is_far_enough && plan_.is_far_enough()) return;
+      if (slow_steps_ >= kSlowStepsToAsk && plan_.is_far_enough && plan_.is_far_enough()) return;
       if (is_drifting()) return;
       calm = is_same_model && is_settled(fall, last_error) ? calm + 1 : 0;
       if (calm > 0 && job_.is_bulk()) return;
@@ -163,7 +167,7 @@ class Settler {
     if (model_.change <= kBulkChange * model_.variance && job_.is_bulk()) return true;
     const double rounding = square(kRoundingMargin * job_.samples.precision()) * job_.units.energy;
     return slow_steps_ >= 2 && model_.squared_error < rounding &&
-           model_.change > 0.1 * model_.squared_error;
+           model_.change > kChurn * model_.squared_error;
   }
 
   bool is_drifting() {

@@ -18,13 +18,16 @@ constexpr double kStartNoise = 1e-6;
 // Records with features each need a covariance, whose cost is the cube of this.
 constexpr Index kWidestWithFeatures = 100;
 
+// A component that exceeds the noise by less than a thousandth is left to it.
+constexpr double kAboveNoise = 1.001;
+
 // covariance = W W^T + noise I, and the records' factors are standard normal (Tipping and Bishop,
 // "Probabilistic principal component analysis", JRSS B 61, 1999).
 void adopt_covariance(Completion& job, const Covariance& covariance, std::optional<Index> low_rank,
                       bool offsets) {
   const auto spectrum = Algebra<double>::hermitian_eigen(covariance.matrix);
   const double noise = std::max(spectrum.values.minCoeff(), kLeastNoise * spectrum.values[0]);
-  const Index rank = low_rank.value_or((spectrum.values.array() > 1.001 * noise).count());
+  const Index rank = low_rank.value_or((spectrum.values.array() > kAboveNoise * noise).count());
   const Vector variances = spectrum.values.head(rank).cwiseMax(2 * noise * low_rank.has_value());
   const Matrix loadings =
       spectrum.vectors.leftCols(rank) * (variances.array() - noise).sqrt().matrix().asDiagonal();

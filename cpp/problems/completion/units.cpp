@@ -25,6 +25,11 @@ constexpr double kSmallMean = 0.01;
 constexpr double kFenceReach = 3;
 constexpr double kFenceEntries = 20;
 
+// A spread within so many roundings is that of constant data.
+constexpr double kConstantRoundings = 4;
+constexpr double kFewestForASpread = 3;
+constexpr double kSmallestLines = 0.02;  // the one line in fifty
+
 // By line, in units of the largest entry of all, so that no square can overflow.
 struct LineSizes {
   double peak = 0;
@@ -64,7 +69,8 @@ LineSizes::LineSizes(const Lines& lines, double precision, Index step) {
       mean(part, k) = y.mean();
       deviation[k] += (y - mean(part, k)).square().mean() / parts;
     }
-    deviation[k] = deviation[k] > square(4 * precision) ? std::sqrt(deviation[k]) : 0;
+    deviation[k] =
+        deviation[k] > square(kConstantRoundings * precision) ? std::sqrt(deviation[k]) : 0;
     reach[k] = std::max(high / peaks[k] - mean(0, k), mean(0, k) - low / peaks[k]);
   };
   lines.in_parallel(4.0 / step, 30.0 / step, [&](Range range) {
@@ -95,7 +101,7 @@ bool differ_in_units(const Vector& spread, const Vector& count) {
   if (sizes.size() < 2 || covered < kLeastCovered * count.sum()) return false;
   const double middle = quantile(sizes, 0.499);
   return *std::ranges::max_element(sizes) > kLargestByChance * middle ||
-         quantile(sizes, 0.02) < middle / kSmallestByChance;
+         quantile(sizes, kSmallestLines) < middle / kSmallestByChance;
 }
 
 // Minus the log likelihood of an entry, if each of these lines has a size of its own. It is
@@ -142,7 +148,7 @@ Matrix choose_centres(const LineSizes& sizes, bool by_column) {
 // The scale of a line that has one of its own.
 double own_scale(double spread, double magnitude, double count, double fallback) {
   if (!(magnitude > 1e-290)) return fallback;
-  return spread > 0 && count >= 3 ? spread : magnitude;
+  return spread > 0 && count >= kFewestForASpread ? spread : magnitude;
 }
 
 // For the user's columns, of which there are `count`. One with few entries has the fence of the
@@ -187,7 +193,7 @@ Units::Units(Samples& samples, const Options& options)
                          (sizes.mean - start).colwise().squaredNorm().transpose() / parts)
                             .cwiseSqrt();
   double usual = std::sqrt(spread.cwiseAbs2().dot(shares));
-  if (usual <= 4 * samples.precision()) usual = 1;  // constant data
+  if (usual <= kConstantRoundings * samples.precision()) usual = 1;  // constant data
   scale = Vector::Constant(cols, usual);
   for (Index j = 0; by_column && j < cols; ++j) {
     scale[j] = own_scale(spread[j], magnitude[j], sizes.count[j], usual);

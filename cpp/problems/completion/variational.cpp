@@ -5,6 +5,9 @@
 namespace ff {
 namespace {
 
+// Squared singular values are resolved down to this share of the largest.
+constexpr double kResolvedSquare = 1e-12;
+
 // A complex matrix as it acts on interleaved real parts.
 template <class Scalar>
 Matrix as_real_map(const MatrixOf<Scalar>& m) {
@@ -162,7 +165,7 @@ Index Variational::prune_in(double floor) {
   // Eigenvalues are far quicker than singular values, but resolve only half the digits.
   const Vector squares = Math::hermitian_eigen(Math::inner(core, core)).values;
   weakest = squares[rank - 1];
-  if (!needs_new_basis && weakest > floor + 1e-12 * squares[0]) return 0;
+  if (!needs_new_basis && weakest > floor + kResolvedSquare * squares[0]) return 0;
   const auto svd = Math::svd(core);
   const Index kept = (svd.values.array().square() > floor).count();
   weakest = kept ? square(svd.values[kept - 1]) : INFINITY;

@@ -14,6 +14,9 @@ namespace ff {
 // The mean square of a component that is lost in the rounding of data of unit size.
 constexpr double kVanished = 1e-28;
 
+// Covariances of this size keep seven digits beside data of unit size.
+constexpr double kRoundingNoise = 1e-9;
+
 // Works on data of about unit size.
 class Variational {
  public:
@@ -93,7 +96,7 @@ class Variational {
   double mean_variance() const;
   // From here on the free energy is mostly the rounding of covariances, and the squared error is
   // the better measure of progress.
-  bool is_near_rounding() const { return noise < 1e-9; }
+  bool is_near_rounding() const { return noise < kRoundingNoise; }
 
   double exact_squared_error() const {
     return squared_errors(layout, samples_->cols, cols, rows).sum();

@@ -8,6 +8,14 @@
 namespace ff {
 namespace {
 
+// Squared misfits are differences of sums, which err by up to so many roundings of the energy.
+// Below the last, a misfit is measured directly.
+constexpr double kLossRoundings = 100;
+constexpr double kUnreliableRoundings = 1e4;
+// A descent is at a saddle if it leaves this share of what the best fit explains. The reference is
+// solved at least as well.
+constexpr double kSaddleShare = 1e-6;
+
 // |M - L R^H|^2 and its gradients, from M R and M^H L.
 template <class Scalar>
 DataTerm whole_term(const Operator& op, double energy, bool psd, Monitor& monitor) {
@@ -69,8 +77,8 @@ MatrixResult approximate(const Operator& op, const MatrixRequest& request) {
   } else {
     // The spectral start would be the answer, so the default is a random one; the eigensolver
     // only sets the step, and tells the minimum from a saddle.
-    Factors best =
-        spectral_factors(op, rank, request.psd, std::min(tol / 4, 1e-6), monitor, random.fork());
+    Factors best = spectral_factors(op, rank, request.psd, std::min(tol / 4, kSaddleShare), monitor,
+                                    random.fork());
     best.scale(op.gain);
     MatrixRequest start = request;
     if (start.start == Start::kAuto) start.start = Start::kRandom;
@@ -84,18 +92,20 @@ MatrixResult approximate(const Operator& op, const MatrixRequest& request) {
       // The misfit left at the answer is not noise, so the stop is at the minimum, or on the steps.
       const double size = std::sqrt(std::max(0.0, energy - 2 * least));
       const auto is_minimum = [&](const Factors& at, double misfit) {
-        return square(misfit) - 2 * least / energy < square(tol) + 200 * op.precision &&
+        return square(misfit) - 2 * least / energy <
+                   square(tol) + 2 * kLossRoundings * op.precision &&
                distance(at, best) < tol * size;
       };
       descend_on_factors({term, request.psd, op.precision, {-1, 1, 1e3 * tol}, to_user, is_minimum},
                          request.method, top, factors, monitor, random.fork());
       residual = term(factors, gradient, loss).residual;
-      if (loss > least + 1e-6 * (energy / 2 - least) + 100 * op.precision * energy) {
+      if (loss >
+          least + kSaddleShare * (energy / 2 - least) + kLossRoundings * op.precision * energy) {
         evidence.least_misfit = std::sqrt(2 * least / energy);
       }
     });
   }
-  if (energy > 0 && square(residual) < 1e4 * op.precision)
+  if (energy > 0 && square(residual) < kUnreliableRoundings * op.precision)
     residual = measure_misfit(op, factors, energy, random.fork());
   const double spare = double(op.rows) * op.cols - freedom(op.rows, op.cols, rank, false, false);
   result.noise = spare > 0 ? residual * std::sqrt(energy / spare) / op.gain : 0;

@@ -3,6 +3,24 @@
 #include <cmath>
 
 namespace ff {
+namespace {
+
+// A compact copy is another matrix, whose own products round no worse than this.
+constexpr double kWorstRounding = 1e-6;
+// In roundings: a residual that can fall no further, and values that are blurred together.
+constexpr double kResidualFloor = 8;
+constexpr double kBlur = 30;
+// Values within so many residuals of each other may be copies.
+constexpr double kResidualsApart = 300;
+// A power step is trusted to leave no less than this share of the error.
+constexpr double kLeastLeftOver = 0.03;
+// Across a relative gap below this, either vector approximates as well.
+constexpr double kLeastGap = 1e-3;
+// A value is clear of rounding above this share of the largest, and so many roundings of it.
+constexpr double kClearShare = 1e-8;
+constexpr double kClearRoundings = 10;
+
+}  // namespace
 
 template <class Scalar>
 Decomposition<Scalar>::Decomposition(Problem problem, Index width, Random random,
@@ -46,7 +64,7 @@ double Decomposition<Scalar>::passes_needed(double tol) {
 template <class Scalar>
 double Decomposition<Scalar>::rounding() {
   const double range = lanczos_.values().cwiseAbs().maxCoeff();
-  return std::min(problem_.op->precision, 1e-6) *
+  return std::min(problem_.op->precision, kWorstRounding) *
          std::max(range, std::sqrt(range * problem_.locked_top));
 }
 
@@ -58,16 +76,18 @@ double Decomposition<Scalar>::excess(double tol) {
   if (lanczos_.exhausted()) return 0;
   const Vector& values = lanczos_.values();
   const Vector residuals = lanczos_.residuals();
-  const double next = has_seen_rest() ? values[problem_.rank] : 0, floor = 8 * rounding();
+  const double next = has_seen_rest() ? values[problem_.rank] : 0,
+               floor = kResidualFloor * rounding();
   double error = 0;
   for (Index k = 0; k < problem_.rank; ++k) {
     if (residuals[k] <= floor) continue;
     if (!has_seen_rest()) return INFINITY;
     const double size = problem_.psd ? std::abs(values[k]) : std::sqrt(std::max(values[k], 0.0));
     // The free power step of `vectors` shrinks the error by the ratio to what is left out.
-    const double left_over = is_polished() ? std::clamp(2 * next / values[k], 0.03, 1.0) : 1;
+    const double left_over =
+        is_polished() ? std::clamp(2 * next / values[k], kLeastLeftOver, 1.0) : 1;
     error += square(left_over * size * residuals[k] /
-                    std::max(values[k] - next, 1e-3 * std::abs(values[k]) + 1e-300));
+                    std::max(values[k] - next, kLeastGap * std::abs(values[k]) + 1e-300));
   }
   return error > 0 ? std::sqrt(error / explained()) / tol : 0;
 }
@@ -80,11 +100,11 @@ bool Decomposition<Scalar>::may_miss_copies(double tol) {
   const Vector& values = lanczos_.values();
   const Vector residuals = lanczos_.residuals();
   const bool finished = accurate(tol);
-  const double blur = 30 * std::max(rounding(), problem_.op->precision * values[0]);
+  const double blur = kBlur * std::max(rounding(), problem_.op->precision * values[0]);
   for (Index k = 0; k + width() < rank; ++k) {
     const double doubt = residuals.segment(k, width()).maxCoeff();
     if ((finished || doubt < blur) && values[k] - values[rank - 1] > blur &&
-        values[k] - values[k + width() - 1] < 300 * doubt + blur)
+        values[k] - values[k + width() - 1] < kResidualsApart * doubt + blur)
       return true;
   }
   return false;
@@ -95,7 +115,7 @@ template <class Scalar>
 bool Decomposition<Scalar>::is_polished() {
   return !problem_.psd && started() &&
          lanczos_.values()[problem_.rank - 1] >
-             std::max(1e-8, 10 * problem_.op->precision) * lanczos_.values()[0];
+             std::max(kClearShare, kClearRoundings * problem_.op->precision) * lanczos_.values()[0];
 }
 
 template <class Scalar>

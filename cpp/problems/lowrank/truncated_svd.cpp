@@ -7,6 +7,19 @@
 namespace ff {
 namespace {
 
+// A start is disturbed by so many tolerances, up to this size.
+constexpr double kDisturbance = 1e4;
+constexpr double kMostDisturbance = 0.1;
+// A coarse run shows a clear gap if it needs no more passes than this beyond its blocks, and serves
+// if its last value is so many of its roundings.
+constexpr Index kPassesAcrossAGap = 14;
+constexpr double kClearOfCoarse = 100;
+constexpr double kRoughTolerance = 1e-3;
+// Singular values under this share of the largest are found again, or under a smaller one if their
+// rounding is then within this share of the tolerance.
+constexpr double kWeakShare = 0.01;
+constexpr double kRoundingShare = 0.1;
+
 // Finding `rank` vectors takes about `rank` products and then some passes more, whatever the width.
 // So the best block is the widest that a pass carries for free.
 Index narrow_width(Index rank) { return std::clamp<Index>(round_up(rank / 5, 2), 2, 12); }
@@ -37,7 +50,8 @@ class Search {
   // Lanczos would never leave a start made of other singular vectors.
   Dense disturbed(const Dense& start, double tol) {
     Dense vectors = Algebra<Scalar>::basis_for(start);
-    const double size = monitor_.may_continue() ? std::min(0.1, 1e4 * tol) : 0;
+    const double size =
+        monitor_.may_continue() ? std::min(kMostDisturbance, kDisturbance * tol) : 0;
     vectors +=
         size * as_matrix<Scalar>(random_vector(vectors.size() * kParts<Scalar>, random_).data(),
                                  vectors.rows(), vectors.cols());
@@ -49,10 +63,10 @@ class Search {
   // vectors. The correction takes a full block, so it pays only across a clear gap.
   std::optional<Run> by_way_of(const Operator& coarse, double tol) {
     const Index rank = problem_.rank;
-    std::optional<Run> first =
-        converge(coarse, std::max(tol, coarse.precision), {}, rank / narrow_width(rank) + 14);
+    std::optional<Run> first = converge(coarse, std::max(tol, coarse.precision), {},
+                                        rank / narrow_width(rank) + kPassesAcrossAGap);
     if (!first || monitor_.halted()) return first;
-    if (first->values()[rank - 1] < 100 * coarse.precision * first->values()[0])
+    if (first->values()[rank - 1] < kClearOfCoarse * coarse.precision * first->values()[0])
       return std::nullopt;
     const Dense rough = first->vectors();
     Run run(problem_, full_width(rank), random_.fork(), rough);
@@ -68,7 +82,7 @@ class Search {
     typename Run::Problem problem = problem_;
     problem.op = &source;
     // A rough answer could not show whether a narrow block has missed anything.
-    const bool narrow = start.cols() == 0 && tol < 1e-3 && monitor_.may_continue();
+    const bool narrow = start.cols() == 0 && tol < kRoughTolerance && monitor_.may_continue();
     Run run(problem, (narrow ? narrow_width : full_width)(problem.rank), random_.fork(), start);
     for (const double last = monitor_.passes() + most; iterate(run, source, tol);) {
       if (run.may_miss_copies(tol)) {
@@ -110,7 +124,8 @@ class Search {
     if (problem_.psd || monitor_.halted()) return false;
     const Vector values = run.values();
     const double top = std::max(values[0], problem_.locked_top);
-    const double least = square(std::min(0.01, 0.1 * op_.precision / tol)) * values[0];
+    const double least =
+        square(std::min(kWeakShare, kRoundingShare * op_.precision / tol)) * values[0];
     const Index strong = (values.array() >= least).count();
     if (strong == problem_.rank || least < square(tol) * top || !monitor_.may_continue())
       return false;

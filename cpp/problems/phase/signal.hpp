@@ -91,8 +91,9 @@ struct Signal {
   double oversampling(const Model& model) const {
     return observed_count / std::max(1.0, model.moving * model.prior.rank);
   }
-  // Below three rows an unknown, descent alone often fails from any start.
-  bool is_scarce(const Model& model) const { return oversampling(model) < 3; }
+  // Below so many rows an unknown, descent alone often fails from any start.
+  static constexpr double kScarce = 3;
+  bool is_scarce(const Model& model) const { return oversampling(model) < kScarce; }
 
   // The user's datum as an intensity in this signal's units: signed, and with its background.
   double measured_intensity(const Model& model, Index i) const;

@@ -48,8 +48,7 @@ double misfit_tails(const Separation& job) {
 
 double found_noise(const Separation& job) {
   if (job.is_exact()) return 0;
-  const double spare_share = std::max(0.1, 1 - job.unknowns() / std::max(1.0, job.kept()));
-  return job.misfit() / std::sqrt(spare_share) * noise_unit(job);
+  return job.misfit() / std::sqrt(job.spare_share(job.unknowns())) * noise_unit(job);
 }
 
 Evidence gather_evidence(const Separation& job, const Outliers& outliers,

@@ -146,7 +146,7 @@ RobustResult separate_new_rows(Residuals& data, const Factors& fit, const LowRan
   split.count_entries();
   split.limits = {Vector::Constant(data.rows, kFirstLimit),
                   model.col_limits / (kReportingMargin * model.size)};
-  const double exact_misfit = std::max(tol / 2, 4 * data.precision);
+  const double exact_misfit = relative_goal(tol, data);
 
   RobustResult result;
   result.report.passes = 2 + RowRegression(split, exact_misfit).run();

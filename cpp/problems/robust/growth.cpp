@@ -46,7 +46,8 @@ double concentration(const ComponentSearch::Candidates& found, Index k) {
 // Probes are cheap beside the pass, unless one side is short.
 Index first_width(const Separation& job) {
   const double side = std::min(job.data.rows, job.data.cols);
-  return side >= 256 && job.area() <= 8 * square(side) ? kManyProbes : kFewProbes;
+  constexpr double kLongSide = 256, kMostAspect = 8;
+  return side >= kLongSide && job.area() <= kMostAspect * square(side) ? kManyProbes : kFewProbes;
 }
 
 }  // namespace

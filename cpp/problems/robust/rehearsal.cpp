@@ -26,7 +26,7 @@ enum class Resampling {
 
 // The transpose of the made-up matrix, with NaN for a gap.
 Matrix replica(const Separation& job, Outliers residuals, Resampling resampling, Random& random) {
-  const double inflation = 1 / std::sqrt(std::max(0.1, 1 - job.unknowns() / job.kept()));
+  const double inflation = 1 / std::sqrt(job.spare_share(job.unknowns()));
   std::vector<double>& values = residuals.values;
   for (Index i = 0; i < job.data.rows; ++i) {
     for (Index e = residuals.starts[i]; e < residuals.starts[i + 1]; ++e) {
@@ -58,7 +58,7 @@ double squared_distance(const Separation& job, const Matrix& made, const Splitte
   data->transposed = job.data.transposed;
   RobustRequest request = job.request;
   request.start = Start::kAuto;
-  request.controls.tol = std::max(request.controls.tol, 8 * job.data.precision);
+  request.controls.tol = 2 * relative_goal(request.controls.tol, job.data);
   if (request.noise) *request.noise *= job.data.gain;
   Monitor monitor = job.monitor.aside(kMostIterations);
   Separation start(*data, request, monitor, random);

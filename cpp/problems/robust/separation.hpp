@@ -21,6 +21,12 @@ constexpr double kLeastLimit = 3, kExactSlack = 30, kLeastOutlier = 100;
 // Before anything is known of the misfit, entries over this many typical ones are set aside.
 constexpr double kFirstLimit = 10;
 
+// The relative misfit that leaves an error within `tol`, as far as rounding allows.
+inline double relative_goal(double tol, const Residuals& data) {
+  constexpr double kRoundings = 4;
+  return std::max(tol / 2, kRoundings * data.precision);
+}
+
 // |a b^T|^2
 double product_energy(const Matrix& a, const Matrix& b);
 
@@ -47,6 +53,12 @@ struct Split {
   double entries() const { return observed.rows.sum(); }
   double kept() const { return tally(trimmed.rows, kKept).sum(); }
   double unknowns() const { return freedom(data.rows, data.cols, rank(), false, false); }
+  // Of the kept entries, after so many unknowns: the divisor that makes a squared misfit a
+  // variance.
+  double spare_share(double fitted) const {
+    constexpr double kLeast = 0.1;  // Below that the residuals say nothing of the noise.
+    return std::max(kLeast, 1 - fitted / std::max(1.0, kept()));
+  }
   // Root mean square of the kept residuals.
   double misfit() const {
     return std::sqrt(tally(trimmed.rows, kEnergy).sum() / std::max(1.0, kept()));
@@ -71,9 +83,7 @@ struct Separation : Split {
 
   bool expects_outliers() const { return request.outlier_fraction != 0.0; }
   // The misfit at which a solve of exact data stops.
-  double exact_misfit() const {
-    return size * std::max(request.controls.tol / 2, 4 * data.precision);
-  }
+  double exact_misfit() const { return size * relative_goal(request.controls.tol, data); }
   bool is_exact() const { return misfit() <= kExactSlack * exact_misfit(); }
 
   void pass(const Approximant& multipliers);

@@ -141,10 +141,11 @@ void Stepper::balance(double floor) {
   if (job_.rank() == 0) return;
   const Matrix left_root = Math::root(Math::inner(job_.left, job_.left));
   const Matrix right_root = Math::root(Math::inner(job_.right, job_.right));
+  constexpr double kLostInRounding = 1e-13;  // of the largest component
   const auto svd = Math::svd(Math::inner(left_root, right_root));
-  const Index kept =
-      (svd.values.array() > std::max(floor * std::sqrt(job_.area()), 1e-13 * svd.values[0] + 1e-60))
-          .count();
+  const Index kept = (svd.values.array() > std::max(floor * std::sqrt(job_.area()),
+                                                    kLostInRounding * svd.values[0] + 1e-60))
+                         .count();
   const Vector scale = svd.values.head(kept).cwiseSqrt().cwiseInverse();
   job_.left = Math::times(job_.left,
                           Math::times(right_root, svd.right.leftCols(kept)) * scale.asDiagonal());

@@ -33,7 +33,7 @@ Vector outliers_by_line(const Split& split, Axis axis, const Outliers& outliers)
 }
 
 Vector line_noise(const Split& split, Axis axis, double unknowns) {
-  const double spare_share = std::max(0.1, 1 - unknowns / std::max(1.0, split.kept()));
+  const double spare_share = split.spare_share(unknowns);
   const double overall = square(split.misfit()) / spare_share;
   const auto kept = tally(split.sums(axis), kKept).array();
   const auto spare = (spare_share * kept).min(kept - split.rank()).max(0);

@@ -60,7 +60,8 @@ Vector gains_for(const Vector& sizes, const Vector& counts, Unevenness uneven) {
 // step and sometimes 2: their median fits most of them exactly, and would make outliers of all the
 // rest. Returns the step if the magnitudes are of that kind.
 std::optional<double> step_of_low_counts(const std::vector<double>& sizes) {
-  constexpr double kOnLattice = 0.75;  // of those above one step; the others may be outliers
+  constexpr double kOnLattice = 0.75;       // of those above one step; the others may be outliers
+  constexpr double kWithinRounding = 1e-3;  // of a step
   double step = INFINITY;
   for (const double size : sizes) {
     if (size > 0) step = std::min(step, size);
@@ -68,7 +69,7 @@ std::optional<double> step_of_low_counts(const std::vector<double>& sizes) {
   Index higher = 0, multiples = 0, twos = 0, ones = 0;
   for (const double size : sizes) {
     const double count = std::round(size / step);
-    const bool is_multiple = std::abs(size / step - count) < 1e-3;
+    const bool is_multiple = std::abs(size / step - count) < kWithinRounding;
     higher += size > step;
     multiples += is_multiple && count > 1;
     ones += is_multiple && count == 1;

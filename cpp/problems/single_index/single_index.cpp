@@ -15,6 +15,7 @@ constexpr Advice kAdvice{"add rows, or drop dependent columns", "check the link"
 // Beyond this |u| the logistic and exponential links are within 3e-4 of their bound.
 constexpr double kSaturated = 8;
 constexpr double kSaturatedShare = 0.9;
+constexpr double kRoundingOfALink = 1e-12;
 // A link flattens the loss, so the error on exact data is several times the misfit.
 constexpr double kTolMargin = 10;
 // A loss that only leads up to the real one needs no accuracy.
@@ -98,8 +99,9 @@ class SingleIndex final : public Estimator, Problem {
   bool is_separated(const Vector& x) const {
     if (request_.custom || is_linear()) return false;
     const auto y = targets_.values.array() * targets_.unit;
-    const bool at_bounds =
-        request_.link == Link::kLogistic ? (y <= 0 || y >= 1 - 1e-12).all() : (y <= 0).all();
+    const bool at_bounds = request_.link == Link::kLogistic
+                               ? (y <= 0 || y >= 1 - kRoundingOfALink).all()
+                               : (y <= 0).all();
     return at_bounds &&
            (map_.forward(x).array().abs() > kSaturated).count() > kSaturatedShare * map_.op.rows;
   }
@@ -205,7 +207,7 @@ class SingleIndex final : public Estimator, Problem {
     Vector derivative;
     request_.custom(u, derivative);
     request_.custom(mirrored, derivative);
-    return (u - mirrored).norm() <= 1e-12 * u.norm();
+    return (u - mirrored).norm() <= kRoundingOfALink * u.norm();
   }
 
   Vector random_direction() {

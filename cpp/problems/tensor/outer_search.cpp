@@ -64,6 +64,11 @@ constexpr double kKick = 0.01, kReturned = 1e-5, kAmplification = 300;
 // What a few spare components explain is multiplied by this, for those that lie behind them.
 constexpr double kBehindThem = 2;
 
+// An exact fit aims at no less than this share of `tol`, or than this misfit.
+constexpr double kLeastSlack = 0.03, kLeastMisfit = 1e-14;
+// A trial that leaves this share of the noise has gained, whatever few held-out entries say.
+constexpr double kEvidentGain = 0.1;
+
 double fall(double before, double after) { return std::abs(std::log(before / after)); }
 
 }  // namespace
@@ -93,8 +98,9 @@ Vector OuterSearch::losses_of(const OuterModel& model) const {
 // The error over all cells exceeds that over the entries, the more so the fewer those are.
 double OuterSearch::exact_error(const OuterModel& model) const {
   const double size = model.entries().size();
-  const double slack = std::clamp(1 - std::sqrt(model.unknowns(model.rank) / size), 0.03, 1.0);
-  const double rounding = std::max(task_->entries.precision, 1e-14);
+  const double slack =
+      std::clamp(1 - std::sqrt(model.unknowns(model.rank) / size), kLeastSlack, 1.0);
+  const double rounding = std::max(task_->entries.precision, kLeastMisfit);
   return size * square(std::max(slack * task_->monitor.controls().tol, rounding));
 }
 
@@ -276,8 +282,8 @@ void OuterSearch::grow(bool thorough) {
 
     const double gain = std::log(losses().sum() / losses_of(trial).sum());
     const bool is_first = best_.rank == 0;
-    // Few held-out entries may hide a gain that the others show beyond doubt.
-    const bool has_gained = gain > kLeastGain || is_exact(trial) || trial.noise < 0.1 * best_.noise;
+    const bool has_gained =
+        gain > kLeastGain || is_exact(trial) || trial.noise < kEvidentGain * best_.noise;
     failures_ = has_gained ? 0 : failures_ + 1;
     if (has_gained || (is_first && task_->monitor.halted())) best_ = std::move(trial);
     if (is_first) continue;

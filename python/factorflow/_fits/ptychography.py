@@ -152,7 +152,7 @@ def _tapered(halves: Array) -> Array:
     lit = halves[0] != 0
     if not lit.any():
         return halves
-    depth = distance_transform_edt(np.pad(binary_fill_holes(lit), 1))[1:-1, 1:-1]
+    depth = np.asarray(distance_transform_edt(np.pad(binary_fill_holes(lit), 1)))[1:-1, 1:-1]
     window = lit * np.sin(np.pi / 2 * np.minimum(2 * depth / depth.max(), 1)) ** 2
     return np.asarray((halves - halves[:, lit].mean(1)[:, None, None]) * window)
 

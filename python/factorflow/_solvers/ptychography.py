@@ -252,7 +252,8 @@ def _widened(opening: Array) -> Array:
     from scipy.ndimage import distance_transform_edt
 
     radius = math.sqrt(opening.sum() / math.pi)
-    return np.asarray(distance_transform_edt(~opening) <= 1 + _PUPIL_SLACK * radius)
+    distances = np.asarray(distance_transform_edt(~opening), float)
+    return np.asarray(distances <= 1 + _PUPIL_SLACK * radius)
 
 
 def _checked_shape(shape: Any, shifts: Array, sides: tuple[int, ...]) -> tuple[int, ...]:
