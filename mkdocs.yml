@@ -49,7 +49,7 @@ plugins:
             docstring_style: numpy
             docstring_section_style: list
             docstring_options: { warn_missing_types: false }
-            filters: ["!^_"]
+            filters: ["!^_", "!^simd_level$"]  # A string has no docstring of its own.
             extensions: [docs/api/exports.py]
             show_root_heading: true
             show_source: false
