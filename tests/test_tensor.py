@@ -182,6 +182,16 @@ def test_gaps_that_the_entries_leave_open_are_doubted():
     assert doubted(hidden(noise, 0.5)).reason in ("no_better_than_chance", "too_noisy")
 
 
+def test_a_sparse_tensor_lists_its_entries_once():
+    pytest.importorskip("scipy", "1.15")  # the first with more than two axes
+    T = planted((9, 10, 11), 2)
+    seen = ~np.isnan(hidden(T, 0.5))
+    fit = ff.tensor_completion(sp.coo_array((T[seen], np.nonzero(seen)), T.shape))
+    assert error(fit.to_dense(), T) < 1e-8
+    with pytest.raises(ValueError, match=r"\(0, 1, 2\) twice"):
+        ff.tensor_completion(sp.coo_array(([1, 2], ([0, 0], [1, 1], [2, 2])), (3, 3, 3)))
+
+
 def test_every_form_of_the_data_gives_the_same_fit():
     T = planted((9, 10, 11), 2)
     seen = ~np.isnan(M := hidden(T, 0.5))
@@ -189,7 +199,6 @@ def test_every_form_of_the_data_gives_the_same_fit():
         (np.asfortranarray(M), {}),
         (np.ma.array(np.where(seen, T, 99), mask=~seen), {}),
         (np.where(seen, T, np.inf), {"observed": seen}),
-        (sp.coo_array((T[seen], np.nonzero(seen)), T.shape), {}),
     ):
         assert error(ff.tensor_completion(form, **options).to_dense(), T) < 1e-8
     for scale in (1e-200, 1e200):
@@ -248,7 +257,6 @@ def test_a_solve_may_end_at_any_point():
         (np.ones((2, 2, 2), complex), "real numbers"),
         (np.full((2, 2, 2), np.nan), "no observed entry"),
         (np.full((2, 2, 2), np.inf), "infinity"),
-        (sp.coo_array(([1, 2], ([0, 0], [1, 1], [2, 2])), (3, 3, 3)), r"\(0, 1, 2\) twice"),
     ],
 )
 def test_errors_name_the_cause(T, words):
